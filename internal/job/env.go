@@ -1,0 +1,52 @@
+package job
+
+import (
+	"log/slog"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams"
+
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/store"
+)
+
+// Env is everything a job may touch.
+type Env struct {
+	DynamoDB *dynamodb.Client
+	Streams  *dynamodbstreams.Client
+	Clock    clock.Clock
+	Log      *slog.Logger
+
+	Table     string       // the table that the archive holds
+	Archive   store.Store  // nil for a command that names no archive
+	Failures  store.Store  // the trigger's failure destination, or nil
+	OpenStore store.Opener // for the other locations that a request names
+
+	Caps Caps
+
+	// OnProgress, if set, hears how many items a unit has handled so far. It
+	// is called from many goroutines.
+	OnProgress func(unit Unit, items int64)
+}
+
+// Caps are the operator's limits, which no request can raise. Zero is no cap.
+type Caps struct {
+	ReadUnits   string // "N" or "P%"
+	WriteUnits  string // "N" or "P%"
+	Concurrency int
+}
+
+// Progress reports a unit's count between the ends of its steps.
+func (e Env) Progress(unit Unit, items int64) {
+	if e.OnProgress != nil {
+		e.OnProgress(unit, items)
+	}
+}
+
+// Concurrency returns how many of a phase's units may run at once.
+func (e Env) Concurrency(wanted, units int) int {
+	if e.Caps.Concurrency > 0 {
+		wanted = min(wanted, e.Caps.Concurrency)
+	}
+	return max(1, min(wanted, units))
+}

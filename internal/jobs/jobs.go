@@ -1,0 +1,31 @@
+// Package jobs knows every job by the name that an execution input gives it.
+package jobs
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+)
+
+// Kind is one of the jobs.
+type Kind struct {
+	New         func(job.Env) job.Job
+	WritesTable bool // so on the stack it runs under the writer's role
+}
+
+func kinds() map[string]Kind {
+	return map[string]Kind{}
+}
+
+// Named returns the kind of job with the given name.
+func Named(name string) (Kind, error) {
+	all := kinds()
+	kind, ok := all[name]
+	if !ok {
+		return kind, fault.Usagef("there is no job %q; the jobs are %s", name, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+	}
+	return kind, nil
+}

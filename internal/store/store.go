@@ -1,0 +1,71 @@
+// Package store keeps named, whole objects in S3, a folder or memory, with the
+// conditional writes that let concurrent writers agree.
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+)
+
+// Errors that every Store reports in the same way.
+var (
+	ErrNotFound = errors.New("no such object")
+	ErrConflict = errors.New("another writer came first")
+)
+
+// Store holds objects under slash-separated keys. An object appears whole or
+// not at all, and is durable once Put has returned.
+type Store interface {
+	// Get returns an object and the condition that holds until it changes.
+	Get(ctx context.Context, key string) ([]byte, Condition, error)
+	// Open streams an object that may be too large for Get.
+	Open(ctx context.Context, key string) (io.ReadCloser, error)
+	// Put writes an object if cond holds, and returns ErrConflict otherwise.
+	// A write whose reply was lost can conflict with its own retry.
+	Put(ctx context.Context, key string, data []byte, cond Condition) error
+	// List yields the objects whose keys begin with prefix, in key order.
+	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
+	// Delete removes an object. Removing a missing one succeeds.
+	Delete(ctx context.Context, key string) error
+	// String is the store's location, as a user would type it.
+	String() string
+}
+
+// Object is an entry of a listing.
+type Object struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+}
+
+// Condition is what must be true of a key for a Put to it to succeed.
+type Condition struct {
+	absent  bool
+	version string
+}
+
+// The conditions that need no earlier Get.
+var (
+	Always   = Condition{}
+	IfAbsent = Condition{absent: true}
+)
+
+// holds judges c against an object's version, which is empty if it is absent.
+func (c Condition) holds(version string) bool {
+	return c == Always || c.version == version
+}
+
+// Create writes an object unless its key is taken, and reports success either
+// way. It suits keys that determine their content.
+func Create(ctx context.Context, s Store, key string, data []byte) error {
+	if err := s.Put(ctx, key, data, IfAbsent); !errors.Is(err, ErrConflict) {
+		return err
+	}
+	return nil
+}
+
+// Locate names an object the way a user would find it.
+func Locate(s Store, key string) string { return s.String() + "/" + key }
