@@ -1,0 +1,23 @@
+// Command tidemark keeps and reads a checkable history of a DynamoDB table.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/tidemark-db/tidemark/internal/cli"
+	"github.com/tidemark-db/tidemark/internal/clock"
+)
+
+// version is set by the release build.
+var version string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+
+	app := cli.App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Clock: clock.System, Version: version}
+	os.Exit(app.Run(ctx, os.Args[1:]))
+}

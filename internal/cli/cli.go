@@ -1,0 +1,113 @@
+// Package cli is the command line. A verb reads its arguments, calls a job or
+// a reader, and shows the result; it holds no logic of its own.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"runtime/debug"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/awsenv"
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/fault"
+)
+
+// App is the command line's surroundings.
+type App struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Clock          clock.Clock
+	Version        string      // empty means the module's
+	AWS            *aws.Config // nil means the standard settings
+}
+
+// command is one run of the command line, with the flags that every verb has.
+type command struct {
+	App
+	json                          bool
+	profile, region               string
+	archiveProfile, archiveRegion string
+	stack                         string
+}
+
+func (c *command) verbs() []*cobra.Command {
+	return []*cobra.Command{
+		// snapshot
+		// sync
+		// status
+		// changes
+		// export
+		// verify
+		// restore
+		// undo
+		// import
+		// rollback
+		// sweep
+		// prune
+		// doctor
+	}
+}
+
+// Run carries out a command line and returns its exit code.
+func (a App) Run(ctx context.Context, args []string) int {
+	c := &command{App: a}
+	root := c.root()
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
+
+	parsed := false
+	root.PersistentPreRunE = func(verb *cobra.Command, _ []string) error {
+		err := cmp.Or(verb.ValidateRequiredFlags(), verb.ValidateFlagGroups())
+		parsed = err == nil
+		return err
+	}
+	verb, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case !parsed:
+		err = fault.Usagef("%w\nSee '%s --help'.", err, verb.CommandPath())
+	}
+	c.note("tidemark: %s", awsenv.Explain(err))
+	return int(fault.KindOf(err))
+}
+
+func (c *command) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tidemark",
+		Short: "A complete, checkable history of a DynamoDB table in your S3 bucket",
+		Long: `Tidemark keeps a complete, checkable history of a DynamoDB table.
+
+An ARCHIVE is s3://bucket/prefix or a folder. A time is RFC 3339,
+"2026-03-01 14:05" in your zone, or "15m ago".
+
+Exit codes: 0 done; 1 failed; 2 wrong usage or bad input; 3 a gap, damage or a
+difference was found; 4 not yet, so worth trying again.`,
+		Version:       cmp.Or(c.Version, moduleVersion()),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(c.Stdin)
+	root.SetOut(c.Stdout)
+	root.SetErr(c.Stderr)
+
+	flags := root.PersistentFlags()
+	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
+	flags.StringVar(&c.profile, "profile", "", "AWS profile")
+	flags.StringVar(&c.region, "region", "", "AWS region")
+	flags.StringVar(&c.archiveProfile, "archive-profile", "", "AWS profile for the archive, if it is in another account")
+	flags.StringVar(&c.archiveRegion, "archive-region", "", "AWS region of the archive, if it is not the table's")
+	flags.StringVar(&c.stack, "stack", "", "use this deployed stack's table and archive, and run jobs on its state machine")
+	root.AddCommand(c.verbs()...)
+	return root
+}
+
+func moduleVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "unknown"
+}

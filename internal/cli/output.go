@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+)
+
+// show prints a result to stdout: as JSON with --json, otherwise as text
+// writes it. Either way the terminal gets no control codes.
+func (c *command) show(result any, text func(w io.Writer)) error {
+	if c.json {
+		return json.NewEncoder(c.Stdout).Encode(result)
+	}
+	var b strings.Builder
+	text(&b)
+	_, err := io.WriteString(c.Stdout, printable(b.String()))
+	return err
+}
+
+// note prints a line to stderr.
+func (c *command) note(format string, args ...any) {
+	fmt.Fprintln(c.Stderr, printable(fmt.Sprintf(format, args...)))
+}
+
+// printable spells out every character that a terminal would obey and not show.
+func printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		}
+	}
+	return b.String()
+}
+
+// confirm asks a question unless --yes was given, and fails on any answer but yes.
+func (c *command) confirm(yes bool, format string, args ...any) error {
+	if yes {
+		return nil
+	}
+	fmt.Fprint(c.Stderr, printable(fmt.Sprintf(format, args...)), " [y/N] ")
+	answer, err := bufio.NewReader(c.Stdin).ReadString('\n')
+	if err != nil {
+		fmt.Fprintln(c.Stderr)
+	}
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+		return nil
+	}
+	return fault.Usagef("not confirmed, so nothing was changed; --yes goes ahead without asking")
+}
+
+// columns returns the width of the terminal that w is, or zero if it is none.
+func columns(w io.Writer) int {
+	if f, ok := w.(*os.File); ok {
+		if width, _, err := term.GetSize(int(f.Fd())); err == nil {
+			return width
+		}
+	}
+	return 0
+}

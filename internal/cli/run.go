@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs"
+)
+
+// errInterrupted ends a job that Ctrl-C stopped. Verbs add how to carry on.
+var errInterrupted = errors.New("interrupted")
+
+// runJob runs a job to its end with progress on stderr, and decodes its result
+// into result. A failed job may still have one, from its clean-up.
+func (c *command) runJob(ctx context.Context, env job.Env, name, id string, request, result any) error {
+	input, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	output, err := c.runHere(ctx, env, name, id, input)
+	if err != nil && ctx.Err() != nil {
+		return errInterrupted
+	}
+	if len(output) > 0 {
+		err = errors.Join(err, json.Unmarshal(output, result))
+	}
+	return err
+}
+
+func (c *command) runHere(ctx context.Context, env job.Env, name, id string, input json.RawMessage) (json.RawMessage, error) {
+	kind, err := jobs.Named(name)
+	if err != nil {
+		return nil, err
+	}
+	bar := c.newProgress()
+	defer bar.close()
+	env.OnProgress = bar.count
+
+	result, failure := job.Runner{Clock: env.Clock, OnPhase: bar.begin, OnStep: bar.step}.Run(ctx, kind.New(env), id, input)
+	output, err := json.Marshal(result)
+	return output, errors.Join(failure, err)
+}
