@@ -5,11 +5,8 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams"
@@ -19,13 +16,14 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/wire"
 )
 
 // Load reads the standard settings. A profile or region that is not empty
 // takes the place of the one they name.
 func Load(ctx context.Context, profile, region string) (aws.Config, error) {
 	cfg, err := config.LoadDefaultConfig(ctx,
-		config.WithSharedConfigProfile(profile), config.WithRegion(region), config.WithRetryer(newRetryer))
+		config.WithSharedConfigProfile(profile), config.WithRegion(region), config.WithRetryer(wire.NewRetryer))
 	if err != nil {
 		return cfg, fault.Usagef("AWS settings: %w", err)
 	}
@@ -33,15 +31,6 @@ func Load(ctx context.Context, profile, region string) (aws.Config, error) {
 		return cfg, fault.Usagef("no AWS region is set; give --region, set AWS_REGION, or name one in your profile")
 	}
 	return cfg, nil
-}
-
-// newRetryer is patient, because bulk work meets throttles as a matter of course.
-func newRetryer() aws.Retryer {
-	return retry.NewStandard(func(o *retry.StandardOptions) {
-		o.MaxAttempts = 10
-		o.MaxBackoff = 5 * time.Second
-		o.RateLimiter = ratelimit.None
-	})
 }
 
 // S3 returns a client that also suits an endpoint other than AWS's.

@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+)
+
+// sdkAttempts is the most that the SDK tries a call unless told otherwise.
+const sdkAttempts = 4
+
+// NewRetryer returns the project's retry policy. It is patient, because bulk
+// work meets throttles as a matter of course, and has no retry quota, because
+// many workers meet them together.
+func NewRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = 10
+		o.MaxBackoff = 5 * time.Second
+		o.RateLimiter = ratelimit.None
+		o.Retryables = append(o.Retryables, retry.IsErrorRetryableFunc(cutShort))
+	})
+}
+
+// cutShort covers an answer that breaks off while the SDK itself is reading it.
+func cutShort(err error) aws.Ternary {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
+}
+
+// Patient is a per-call option that uses NewRetryer in place of the SDK's
+// default. A client keeps its policy if that has RetryMaxAttempts set, never
+// retries, or already tries more often than the default.
+func Patient(o *dynamodb.Options) {
+	if n := o.Retryer.MaxAttempts(); o.RetryMaxAttempts == 0 && 1 < n && n <= sdkAttempts {
+		o.Retryer = NewRetryer()
+	}
+}
