@@ -1,0 +1,61 @@
+# test, demo, bench, build and dist need only Go. lint and e2e install what else
+# they need with scripts/tools.sh.
+
+# Everything is built the way it ships, so all targets share one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(GOFLAGS) -trimpath
+
+export TIDEMARK_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark
+TOOLS := $(TIDEMARK_TOOLS)/bin
+
+RUN       ?= .
+DIST      ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+
+.PHONY: build demo test lint e2e bench dist clean
+
+build:
+	go build -o bin/ ./cmd/tidemark
+
+demo:
+	@go run ./cmd/demo
+
+test:
+	go test -run '$(RUN)' ./...
+
+lint:
+	scripts/tools.sh golangci-lint python
+	"$(TOOLS)/golangci-lint" run ./...
+	"$(TOOLS)/cfn-lint" template.yaml
+
+e2e:
+	scripts/tools.sh python duckdb dynamodb-local
+	go test -tags e2e -count 1 -timeout 20m -run '$(RUN)' ./e2e/...
+
+bench:
+	go test -tags bench -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 60m ./internal/bench
+
+dist:
+	mkdir -p "$(DIST)"
+	rm -f "$(DIST)"/tidemark-*
+	for platform in $(PLATFORMS); do \
+		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
+		go build -ldflags '-s -w' -o "$(DIST)/tidemark-$$GOOS-$$GOARCH$$(go env GOEXE)" ./cmd/tidemark || exit; \
+	done
+	cd "$(DIST)" && $(SHA256) tidemark-* > SHA256SUMS
+
+clean:
+	rm -rf bin dist .aws-sam
+
+# `sam build` runs build-<LogicalId> for each function in template.yaml.
+function = GOOS=linux GOARCH=arm64 go build -tags lambda.norpc -ldflags '-s -w' -o "$(ARTIFACTS_DIR)/bootstrap" ./functions/$(1)
+
+build-PlanFunction build-WriterPlanFunction:
+	$(call function,plan)
+
+build-SegmentFunction build-WriterSegmentFunction:
+	$(call function,segment)
+
+build-StreamFunction:
+	$(call function,stream)
