@@ -1,0 +1,124 @@
+package ddbjson
+
+import (
+	"bytes"
+	"slices"
+)
+
+// AppendPlain appends v as plain JSON. Numbers keep their digits; binary data
+// becomes a base64 string and a set an array, so those two types are lost.
+// For a whole item, use Value{M, item}.
+func (v Value) AppendPlain(dst []byte) ([]byte, error) { return v.plain(dst, 0) }
+
+func (v Value) plain(dst []byte, level int) ([]byte, error) {
+	if level > maxRecursion {
+		return nil, errTooDeep
+	}
+	switch v.Type {
+	case N:
+		return v.plainNumber(dst)
+	case NULL:
+		return append(dst, "null"...), nil
+	case M:
+		return v.plainObject(dst, level+1)
+	case L, SS, NS, BS:
+		return v.plainArray(dst, level+1)
+	default:
+		return append(dst, v.JSON...), nil
+	}
+}
+
+func (v Value) plainNumber(dst []byte) ([]byte, error) {
+	if text, err := v.Text(); err == nil && isJSONNumber(text) {
+		return append(dst, text...), nil
+	}
+	return v.AppendScalar(dst) // DynamoDB also takes +1, .5 and 007
+}
+
+func (v Value) plainObject(dst []byte, level int) ([]byte, error) {
+	dst = append(dst, '{')
+	for a, err := range Attributes(v.JSON) {
+		if err != nil {
+			return nil, err
+		}
+		if dst, err = a.plain(appendName(dst, a.Name), level); err != nil {
+			return nil, InAttribute(a.Name, err)
+		}
+	}
+	return append(dst, '}'), nil
+}
+
+func (v Value) plainArray(dst []byte, level int) ([]byte, error) {
+	dst = append(dst, '[')
+	for element, err := range v.Elements() {
+		if err == nil {
+			dst, err = element.plain(separate(dst), level)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return append(dst, ']'), nil
+}
+
+// FromPlain appends the item that a plain JSON object stands for: strings become
+// S, numbers N with their digits, arrays L and objects M. It checks the JSON and
+// the depth, and leaves DynamoDB's other rules to Normalize.
+func FromPlain(dst, object []byte) ([]byte, error) {
+	p := parser{in: object, out: slices.Grow(dst, 2*min(len(object), MaxItemSize))}
+	t := typer{parser: p}
+	if err := t.object(func([]byte) error { return t.value(1) }); err != nil {
+		return nil, err
+	}
+	return t.out, t.end()
+}
+
+// typer gives plain JSON values their DynamoDB types.
+type typer struct {
+	parser
+	values int
+}
+
+func (t *typer) value(level int) (err error) {
+	if level > MaxDepth {
+		return errTooDeep
+	}
+	// Each value takes a byte at least. Stopping here bounds the output, which
+	// can be many times the input.
+	if t.values++; t.values > MaxItemSize {
+		return errTooLarge
+	}
+	switch c := t.peek(); {
+	case c == '{':
+		t.out = openValue(t.out, M)
+		err = t.object(func([]byte) error { return t.value(level + 1) })
+	case c == '[':
+		t.out = openValue(t.out, L)
+		err = t.array(func() error { return t.value(level + 1) })
+	case c == '"':
+		var quoted []byte
+		quoted, _, err = t.string()
+		t.out = append(openValue(t.out, S), quoted...)
+	case t.acceptWord("true"):
+		t.out = append(openValue(t.out, BOOL), "true"...)
+	case t.acceptWord("false"):
+		t.out = append(openValue(t.out, BOOL), "false"...)
+	case t.acceptWord("null"):
+		t.out = append(openValue(t.out, NULL), "true"...)
+	default:
+		err = t.number()
+	}
+	t.out = append(t.out, '}')
+	return err
+}
+
+func (t *typer) number() error {
+	rest := t.in[t.pos:]
+	text := rest[:len(rest)-len(bytes.TrimLeft(rest, "0123456789+-.eE"))]
+	if !isJSONNumber(text) {
+		return t.expected("a JSON value (text needs double quotes; NaN, Infinity and numbers with leading zeros are not JSON)")
+	}
+	t.pos += len(text)
+	t.out = AppendString(openValue(t.out, N), text)
+	return nil
+}

@@ -1,0 +1,190 @@
+// Package ddbjson works on DynamoDB JSON as bytes, without decoding it.
+//
+// Normalize and FromPlain take input from anywhere and check all of it.
+// Everything else is for JSON that DynamoDB wrote or that has passed those
+// checks: it looks at no more than it must, so on malformed input it returns an
+// error or a meaningless result, but never panics. Slices that are returned
+// alias the input.
+package ddbjson
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"iter"
+	"math/bits"
+)
+
+// ErrMalformed reports JSON whose structure could not be followed.
+var ErrMalformed = errors.New("malformed JSON")
+
+// Member is one member of a JSON object.
+type Member struct {
+	Name []byte // unescaped
+	JSON []byte // the value
+}
+
+// Members iterates over a JSON object. It reads no further than the caller goes.
+func Members(object []byte) iter.Seq2[Member, error] {
+	return func(yield func(Member, error) bool) {
+		i, more := enter(object, '{', '}')
+		for more {
+			var m Member
+			if m, i = memberAt(object, i); i < 0 {
+				break
+			}
+			if !yield(m, nil) {
+				return
+			}
+			i, more = advance(object, i, '}')
+		}
+		if i < 0 {
+			yield(Member{}, ErrMalformed)
+		}
+	}
+}
+
+// Elements iterates over a JSON array, such as the Items of a response.
+func Elements(array []byte) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		i, more := enter(array, '[', ']')
+		for more {
+			start := i
+			if i = skipValue(array, i); i < 0 {
+				break
+			}
+			if !yield(array[start:i:i], nil) {
+				return
+			}
+			i, more = advance(array, i, ']')
+		}
+		if i < 0 {
+			yield(nil, ErrMalformed)
+		}
+	}
+}
+
+// Field returns the value of an object's member, or nil if there is none.
+func Field(object []byte, name string) ([]byte, error) {
+	for m, err := range Members(object) {
+		if err != nil || string(m.Name) == name {
+			return m.JSON, err
+		}
+	}
+	return nil, nil
+}
+
+// The functions below take and return positions. A negative one means that the
+// input is malformed.
+
+// enter steps into an object or array, and reports whether anything is in it.
+func enter(b []byte, opener, closer byte) (next int, more bool) {
+	i := skipSpace(b, 0)
+	if i == len(b) || b[i] != opener {
+		return -1, false
+	}
+	i = skipSpace(b, i+1)
+	return i, i == len(b) || b[i] != closer
+}
+
+// advance steps over the comma or the closer that follows a value.
+func advance(b []byte, i int, closer byte) (next int, more bool) {
+	switch i = skipSpace(b, i); {
+	case i < len(b) && b[i] == ',':
+		return skipSpace(b, i+1), true
+	case i < len(b) && b[i] == closer:
+		return i, false
+	}
+	return -1, false
+}
+
+func memberAt(b []byte, i int) (Member, int) {
+	if i == len(b) || b[i] != '"' {
+		return Member{}, -1
+	}
+	end := skipString(b, i)
+	if end < 0 {
+		return Member{}, -1
+	}
+	name, err := Unquote(b[i:end])
+	if i = skipSpace(b, end); err != nil || i == len(b) || b[i] != ':' {
+		return Member{}, -1
+	}
+	start := skipSpace(b, i+1)
+	if end = skipValue(b, start); end < 0 {
+		return Member{}, -1
+	}
+	return Member{Name: name, JSON: b[start:end:end]}, end
+}
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }
+
+func skipSpace(b []byte, i int) int {
+	for i < len(b) && isSpace(b[i]) {
+		i++
+	}
+	return i
+}
+
+func skipValue(b []byte, i int) int {
+	switch {
+	case i == len(b):
+		return -1
+	case b[i] == '"':
+		return skipString(b, i)
+	case b[i] == '{' || b[i] == '[':
+		return skipContainer(b, i)
+	}
+	if n := bytes.IndexAny(b[i:], ",]} \t\r\n"); n > 0 {
+		return i + n
+	}
+	return -1
+}
+
+// skipContainer counts brackets outside strings until they balance.
+func skipContainer(b []byte, i int) int {
+	for depth := 0; uint(i) < uint(len(b)); {
+		c := b[i]
+		if c == '"' {
+			i = skipString(b, i)
+			continue
+		}
+		i++
+		switch c | 0x20 { // folds [ and ] onto { and }
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return i
+			}
+		}
+	}
+	return -1
+}
+
+// skipString steps over the string whose opening quote is at i. Most strings in
+// an item are too short to repay a call to bytes.IndexByte, so it looks for the
+// next quote or backslash eight bytes at a time.
+func skipString(b []byte, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for i++; i < len(b); {
+		if i+8 <= len(b) {
+			word := binary.LittleEndian.Uint64(b[i:])
+			quotes, slashes := word^(ones*'"'), word^(ones*'\\')
+			found := ((quotes-ones)&^quotes | (slashes-ones)&^slashes) & highs
+			if found == 0 {
+				i += 8
+				continue
+			}
+			i += bits.TrailingZeros64(found) / 8
+		}
+		switch b[i] {
+		case '"':
+			return i + 1
+		case '\\':
+			i++
+		}
+		i++
+	}
+	return -1
+}
