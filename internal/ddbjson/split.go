@@ -25,14 +25,28 @@ type Member struct {
 }
 
 // Members iterates over a JSON object. It reads no further than the caller goes.
-func Members(object []byte) iter.Seq2[Member, error] {
+func Members(object []byte) iter.Seq2[Member, error] { return Split[[]byte](object, "", nil) }
+
+// Split is Members for an object that is mostly one array, as a response is. On
+// its way past the named member it appends that array's elements to *elements,
+// which saves going over them twice.
+func Split[T ~[]byte](object []byte, array string, elements *[]T) iter.Seq2[Member, error] {
 	return func(yield func(Member, error) bool) {
 		i, more := enter(object, '{', '}')
 		for more {
 			var m Member
-			if m, i = memberAt(object, i); i < 0 {
+			var start int
+			if m.Name, start = nameAt(object, i); start < 0 {
+				i = start
+			} else if elements != nil && string(m.Name) == array && object[start] == '[' {
+				i = collect(object, start, elements)
+			} else {
+				i = skipValue(object, start)
+			}
+			if i < 0 {
 				break
 			}
+			m.JSON = object[start:i:i]
 			if !yield(m, nil) {
 				return
 			}
@@ -98,23 +112,39 @@ func advance(b []byte, i int, closer byte) (next int, more bool) {
 	return -1, false
 }
 
-func memberAt(b []byte, i int) (Member, int) {
+// nameAt reads the name of the member at i, and finds its value's first byte.
+func nameAt(b []byte, i int) (name []byte, value int) {
 	if i == len(b) || b[i] != '"' {
-		return Member{}, -1
+		return nil, -1
 	}
 	end := skipString(b, i)
 	if end < 0 {
-		return Member{}, -1
+		return nil, -1
 	}
 	name, err := Unquote(b[i:end])
 	if i = skipSpace(b, end); err != nil || i == len(b) || b[i] != ':' {
-		return Member{}, -1
+		return nil, -1
 	}
-	start := skipSpace(b, i+1)
-	if end = skipValue(b, start); end < 0 {
-		return Member{}, -1
+	if value = skipSpace(b, i+1); value == len(b) {
+		return nil, -1
 	}
-	return Member{Name: name, JSON: b[start:end:end]}, end
+	return name, value
+}
+
+// collect steps over the array at i, and appends its elements.
+func collect[T ~[]byte](b []byte, i int, elements *[]T) int {
+	i = skipSpace(b, i+1)
+	for more := i == len(b) || b[i] != ']'; more; i, more = advance(b, i, ']') {
+		start := i
+		if i = skipValue(b, i); i < 0 {
+			return -1
+		}
+		*elements = append(*elements, b[start:i:i])
+	}
+	if i < 0 {
+		return -1
+	}
+	return i + 1
 }
 
 func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t') }

@@ -1,0 +1,67 @@
+package scan
+
+import (
+	"context"
+	"iter"
+	"sync"
+
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+// Pages yields the pages that remain. The segments take turns, a page each, and
+// one segment's pages come in order. It reads at most Concurrency pages ahead.
+//
+// The first error is the last thing yielded. However the loop ends, its calls
+// have ended too, and a later loop goes on from State. Only one loop over a
+// Scanner may run at a time.
+func (s *Scanner) Pages(ctx context.Context) iter.Seq2[*Page, error] {
+	type turn struct {
+		segment int
+		after   item.Item
+	}
+	type answer struct {
+		page *Page
+		err  error
+	}
+	return func(yield func(*Page, error) bool) {
+		var queue []turn
+		for segment, p := range s.State().Segments {
+			if p.Status != Done {
+				queue = append(queue, turn{segment, p.Key})
+			}
+		}
+
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+
+		answers := make(chan answer, min(s.concurrency, len(queue)))
+		underWay := 0
+		call := func() {
+			for ; underWay < cap(answers) && len(queue) > 0; underWay++ {
+				next := queue[0]
+				queue = queue[1:]
+				calls.Go(func() {
+					page, err := s.ReadPage(ctx, next.segment, next.after)
+					answers <- answer{page, err}
+				})
+			}
+		}
+		for call(); underWay > 0; {
+			a := <-answers
+			underWay--
+			if a.err != nil {
+				yield(nil, a.err)
+				return
+			}
+			if p := a.page.Position(); p.Status != Done {
+				queue = append(queue, turn{a.page.Segment, p.Key})
+			}
+			call()
+			if s.record(a.page); !yield(a.page, nil) {
+				return
+			}
+		}
+	}
+}

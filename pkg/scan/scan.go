@@ -1,0 +1,175 @@
+// Package scan reads a DynamoDB table or index with a parallel Scan or a Query,
+// within a capacity budget, and can stop and resume after any page.
+//
+// Items are cut out of the response as DynamoDB JSON and never decoded, so no
+// value can change on the way. Throttles, server errors, broken connections and
+// checksum mismatches are tried ten times, with jitter, unless the client has a
+// retry policy of its own.
+package scan
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/tidemark-db/tidemark/internal/budget"
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/wire"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+const defaultConcurrency = 16
+
+// ErrInvalid is in the chain of every error about a request, an option, a state
+// or a cursor that is refused before any item is read.
+var ErrInvalid error = fault.Usage
+
+// Options say how hard to read. They may differ when a scan is resumed.
+type Options struct {
+	// Concurrency is the most calls that Pages has under way. Zero means 16.
+	Concurrency int
+	// MaxRCU is the budget of all workers together: read units a second ("500")
+	// or a share of the table's capacity ("25%"). On an on-demand table that
+	// capacity is its maximum throughput if one is set, else its warm
+	// throughput. Empty means 25%, after 1,024 units that are not paced.
+	MaxRCU string
+	// Pacer, if set, takes the place of MaxRCU.
+	Pacer Pacer
+	// Resume, if set, is the State of an earlier Scanner with the same Request.
+	Resume *State
+}
+
+// Pacer is a budget of read units that the caller keeps, so that it can span
+// several scanners or processes. It is called from many goroutines.
+type Pacer interface {
+	// Allowance returns the most that the next call should cost.
+	Allowance() float64
+	// Wait blocks until a call may be made, and charges its estimated cost.
+	Wait(ctx context.Context, estimate float64) error
+	// Adjust charges what a call cost beyond its estimate, which may be negative.
+	Adjust(units float64)
+}
+
+// Scanner reads the pages of one Request.
+type Scanner struct {
+	client      *dynamodb.Client
+	request     Request
+	body        []byte // what every call sends, short of its last members and closing brace
+	concurrency int
+	pacer       Pacer
+	gauge       *gauge
+	spare       sync.Pool // of released pages
+
+	mu    sync.Mutex
+	state State // has no Segments until they are needed, which ReadPage never does
+}
+
+// New checks a request and returns its scanner. It calls DescribeTable if the
+// budget is a percentage or the request names an index.
+func New(ctx context.Context, client *dynamodb.Client, request Request, options Options) (*Scanner, error) {
+	request.Segments = cmp.Or(request.Segments, 1)
+	body, err := request.encode()
+	if err != nil {
+		return nil, fault.Usagef("%w", err)
+	}
+	if options.Concurrency < 0 {
+		return nil, fault.Usagef("a concurrency of %d is below zero", options.Concurrency)
+	}
+	s := &Scanner{
+		client: client, request: request, body: body,
+		concurrency: cmp.Or(options.Concurrency, defaultConcurrency),
+		pacer:       options.Pacer,
+		gauge:       newGauge(request),
+	}
+	if err := s.resume(options.Resume); err != nil {
+		return nil, fault.Usagef("cannot resume the read of table %s: %w", request.Table, err)
+	}
+
+	limit := budget.Limit(options.MaxRCU)
+	var capacity budget.Capacity
+	if request.Index != "" || s.pacer == nil && limit.Relative() {
+		out, err := client.DescribeTable(ctx, &dynamodb.DescribeTableInput{TableName: &request.Table}, wire.Patient)
+		if err != nil {
+			return nil, fmt.Errorf("table %s: %w", request.Table, err)
+		}
+		if err := request.checkIndex(out.Table); err != nil {
+			return nil, fault.Usagef("%w", err)
+		}
+		capacity = budget.CapacityOf(out.Table, request.Index)
+	}
+	if s.pacer == nil {
+		b, err := limit.Of(capacity.Read, "")
+		if err != nil {
+			return nil, fault.Usagef("%w", err)
+		}
+		s.pacer = budget.NewPacer(clock.System, b)
+	}
+	return s, nil
+}
+
+// ReadPage returns the page of a segment that follows a key, or its first page
+// if the key is empty. It is for callers that hand out segments and keep
+// cursors themselves: it leaves State alone, and is safe for concurrent use.
+func (s *Scanner) ReadPage(ctx context.Context, segment int, after item.Item) (*Page, error) {
+	page, err := s.readPage(ctx, segment, after)
+	if err != nil {
+		return nil, fmt.Errorf("table %s, segment %d of %d: %w", s.request.Table, segment, s.request.Segments, err)
+	}
+	return page, nil
+}
+
+func (s *Scanner) readPage(ctx context.Context, segment int, after item.Item) (*Page, error) {
+	if segment < 0 || segment >= s.request.Segments {
+		return nil, fault.Usagef("there is no such segment")
+	}
+	if len(after) > 0 {
+		if err := checkCursor(after); err != nil {
+			return nil, fault.Usagef("%w", err)
+		}
+	}
+	limit, estimate := s.gauge.next(s.pacer.Allowance())
+	if err := s.pacer.Wait(ctx, estimate); err != nil {
+		return nil, err
+	}
+
+	page := s.newPage(segment)
+	if err := s.call(ctx, s.bodyFor(segment, after, limit), page.body); err != nil {
+		return nil, err
+	}
+	if err := page.parse(); err != nil {
+		return nil, fmt.Errorf("the answer is not a page of items: %w", err)
+	}
+	s.pacer.Adjust(s.gauge.observe(page) - estimate)
+	return page, nil
+}
+
+func (s *Scanner) call(ctx context.Context, request []byte, response *bytes.Buffer) (err error) {
+	raw := wire.Raw{Request: request, Response: response}
+	if s.request.KeyCondition != "" {
+		_, err = s.client.Query(ctx, &dynamodb.QueryInput{TableName: &s.request.Table}, raw.DynamoDB, wire.Patient)
+	} else {
+		_, err = s.client.Scan(ctx, &dynamodb.ScanInput{TableName: &s.request.Table}, raw.DynamoDB, wire.Patient)
+	}
+	return err
+}
+
+func (s *Scanner) bodyFor(segment int, after item.Item, limit int) []byte {
+	body := slices.Clone(s.body)
+	if s.request.KeyCondition == "" {
+		body = fmt.Appendf(body, `,"Segment":%d,"TotalSegments":%d`, segment, s.request.Segments)
+	}
+	if limit > 0 {
+		body = strconv.AppendInt(append(body, `,"Limit":`...), int64(limit), 10)
+	}
+	if len(after) > 0 {
+		body = append(append(body, `,"ExclusiveStartKey":`...), after...)
+	}
+	return append(body, '}')
+}
