@@ -1,0 +1,130 @@
+//go:build bench
+
+package bench
+
+import (
+	"bytes"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Bucket is the one bucket that a Server has.
+const Bucket = "bench"
+
+// Operation answers a DynamoDB or Streams call with a body, given in pieces so
+// that a large constant one is never copied. It is called from many goroutines.
+type Operation func(request []byte) [][]byte
+
+// Constant is an Operation that always answers alike.
+func Constant(body string) Operation {
+	return func([]byte) [][]byte { return [][]byte{[]byte(body)} }
+}
+
+// Server replays DynamoDB answers and keeps S3 objects, as cheaply as it can.
+// It judges nothing; that is the simulator's work. Set its fields before Start.
+type Server struct {
+	Operations map[string]Operation // by name, such as "Scan"
+	Latency    time.Duration        // added to every call
+	Discard    string               // objects whose keys contain this are kept without their content
+
+	URL string // set by Start
+
+	mu      sync.Mutex
+	objects map[string]object
+	puts    int
+}
+
+type object struct {
+	data []byte
+	etag string
+}
+
+// Start serves on loopback until the benchmark ends, and returns the
+// environment of a program that is to call it.
+func (s *Server) Start(tb testing.TB) []string {
+	tb.Helper()
+	s.objects = map[string]object{}
+	server := httptest.NewServer(s)
+	tb.Cleanup(server.Close)
+	s.URL = server.URL
+	return []string{
+		"AWS_ENDPOINT_URL=" + s.URL, "AWS_REGION=us-east-1", "AWS_EC2_METADATA_DISABLED=true",
+		"AWS_ACCESS_KEY_ID=bench", "AWS_SECRET_ACCESS_KEY=bench", "HOME=" + tb.TempDir(),
+	}
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body := bytes.NewBuffer(make([]byte, 0, max(r.ContentLength, 0)+bytes.MinRead))
+	if _, err := io.Copy(body, r.Body); err != nil {
+		return
+	}
+	time.Sleep(s.Latency)
+	_, name, isCall := strings.Cut(r.Header.Get("X-Amz-Target"), ".")
+	switch operation := s.Operations[name]; {
+	case !isCall:
+		s.serveS3(w, r, body.Bytes())
+	case operation == nil:
+		http.Error(w, fmt.Sprintf(`{"__type":"UnknownOperationException","message":%q}`, name), http.StatusBadRequest)
+	default:
+		reply(w, operation(body.Bytes())...)
+	}
+}
+
+func reply(w http.ResponseWriter, pieces ...[]byte) {
+	var size int
+	var crc uint32
+	for _, piece := range pieces {
+		size, crc = size+len(piece), crc32.Update(crc, crc32.IEEETable, piece)
+	}
+	w.Header().Set("Content-Length", fmt.Sprint(size))
+	w.Header().Set("X-Amz-Crc32", fmt.Sprint(crc))
+	for _, piece := range pieces {
+		_, _ = w.Write(piece) // a caller that has gone reports its own error
+	}
+}
+
+func (s *Server) serveS3(w http.ResponseWriter, r *http.Request, body []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/"+Bucket), "/")
+	old, found := s.objects[key]
+	match := r.Header.Get("If-Match")
+	switch {
+	case key == "":
+		s.list(w, r.URL.Query().Get("prefix"))
+	case found && r.Header.Get("If-None-Match") != "", match != "" && match != old.etag:
+		w.WriteHeader(http.StatusPreconditionFailed)
+	case r.Method == http.MethodPut:
+		if s.Discard != "" && strings.Contains(key, s.Discard) {
+			body = nil
+		}
+		s.puts++
+		s.objects[key] = object{body, fmt.Sprintf(`"%d"`, s.puts)}
+	case r.Method == http.MethodDelete:
+		delete(s.objects, key)
+	case !found:
+		http.Error(w, "<Error><Code>NoSuchKey</Code></Error>", http.StatusNotFound)
+	default:
+		w.Header().Set("ETag", old.etag)
+		reply(w, old.data)
+	}
+}
+
+func (s *Server) list(w io.Writer, prefix string) {
+	fmt.Fprint(w, "<ListBucketResult>")
+	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+		if strings.HasPrefix(key, prefix) {
+			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", key, len(s.objects[key].data))
+		}
+	}
+	fmt.Fprint(w, "</ListBucketResult>")
+}

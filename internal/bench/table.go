@@ -1,0 +1,66 @@
+//go:build bench
+
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+)
+
+// TableName is the name of every Table.
+const TableName = "orders"
+
+// Table is a table of Orders as a Scan shows it. A few distinct pages of 1 MB
+// repeat, far enough apart that gzip cannot tell, so its keys are not unique.
+type Table struct {
+	ItemBytes       int
+	Segments        int
+	PagesPerSegment int
+}
+
+func (t Table) perPage() int { return (1 << 20) / t.ItemBytes }
+
+// Items is how many items a whole scan returns.
+func (t Table) Items() int { return t.Segments * t.PagesPerSegment * t.perPage() }
+
+// Operations returns the calls that describe and scan t, for a Server.
+func (t Table) Operations() map[string]Operation {
+	return map[string]Operation{
+		"Scan": t.scan(),
+		"DescribeTable": Constant(fmt.Sprintf(`{"Table":{"TableName":%[1]q,"TableStatus":"ACTIVE","TableId":"bench",
+			"TableArn":"arn:aws:dynamodb:us-east-1:123456789012:table/%[1]s","CreationDateTime":1770000000,
+			"KeySchema":[{"AttributeName":"id","KeyType":"HASH"}],"AttributeDefinitions":[{"AttributeName":"id","AttributeType":"S"}],
+			"BillingModeSummary":{"BillingMode":"PAY_PER_REQUEST"},"ItemCount":%d,"TableSizeBytes":%d}}`,
+			TableName, t.Items(), t.Items()*t.ItemBytes)),
+		"DescribeTimeToLive":        Constant(`{"TimeToLiveDescription":{"TimeToLiveStatus":"DISABLED"}}`),
+		"DescribeContinuousBackups": Constant(`{"ContinuousBackupsDescription":{"ContinuousBackupsStatus":"ENABLED"}}`),
+		"ListTagsOfResource":        Constant(`{"Tags":[]}`),
+	}
+}
+
+// scan's cursor is the number of the next page.
+func (t Table) scan() Operation {
+	pages := make([][]byte, 4)
+	for p := range pages {
+		page := fmt.Appendf(nil, `{"ConsumedCapacity":{"CapacityUnits":256,"TableName":%q},"Count":%d,"ScannedCount":%[2]d,"Items":[`,
+			TableName, t.perPage())
+		for i := range t.perPage() {
+			page = append(append(page, Order(p*t.perPage()+i, t.ItemBytes)...), ',')
+		}
+		page[len(page)-1] = ']'
+		pages[p] = page
+	}
+	return func(request []byte) [][]byte {
+		var r struct{ ExclusiveStartKey map[string]struct{ S string } }
+		if json.Unmarshal(request, &r) != nil {
+			return nil
+		}
+		n, _ := strconv.Atoi(r.ExclusiveStartKey["id"].S) // zero without a cursor
+		end := []byte("}")
+		if n+1 < t.PagesPerSegment {
+			end = fmt.Appendf(nil, `,"LastEvaluatedKey":{"id":{"S":"%d"}}}`, n+1)
+		}
+		return [][]byte{pages[n%len(pages)], end}
+	}
+}
