@@ -169,7 +169,12 @@ func syncFolder(folder string) error {
 }
 
 // List implements Store.
-func (d *Dir) List(_ context.Context, prefix string) iter.Seq2[Object, error] {
+func (d *Dir) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return d.ListAfter(ctx, prefix, "")
+}
+
+// ListAfter implements Store.
+func (d *Dir) ListAfter(_ context.Context, prefix, after string) iter.Seq2[Object, error] {
 	var found []Object
 	err := fs.WalkDir(os.DirFS(d.root), path.Dir(prefix+"x"), func(key string, e fs.DirEntry, err error) error {
 		var info fs.FileInfo
@@ -177,7 +182,7 @@ func (d *Dir) List(_ context.Context, prefix string) iter.Seq2[Object, error] {
 		case err != nil:
 		case key == scratch:
 			return fs.SkipDir
-		case !e.IsDir() && strings.HasPrefix(key, prefix):
+		case !e.IsDir() && strings.HasPrefix(key, prefix) && key > after:
 			if info, err = e.Info(); err == nil {
 				found = append(found, Object{key, info.Size(), info.ModTime()})
 			}

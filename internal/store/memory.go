@@ -68,12 +68,17 @@ func (m *Memory) Put(_ context.Context, key string, data []byte, cond Condition)
 }
 
 // List implements Store.
-func (m *Memory) List(_ context.Context, prefix string) iter.Seq2[Object, error] {
+func (m *Memory) List(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+	return m.ListAfter(ctx, prefix, "")
+}
+
+// ListAfter implements Store.
+func (m *Memory) ListAfter(_ context.Context, prefix, after string) iter.Seq2[Object, error] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var found []Object
 	for key, o := range m.objects {
-		if strings.HasPrefix(key, prefix) {
+		if strings.HasPrefix(key, prefix) && key > after {
 			found = append(found, Object{key, int64(len(o.data)), o.modified})
 		}
 	}

@@ -28,6 +28,8 @@ type Store interface {
 	Put(ctx context.Context, key string, data []byte, cond Condition) error
 	// List yields the objects whose keys begin with prefix, in key order.
 	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
+	// ListAfter is List from the first key that sorts after the given one.
+	ListAfter(ctx context.Context, prefix, after string) iter.Seq2[Object, error]
 	// Delete removes an object. Removing a missing one succeeds.
 	Delete(ctx context.Context, key string) error
 	// String is the store's location, as a user would type it.

@@ -1,0 +1,104 @@
+package vault
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/when"
+	"github.com/tidemark-db/tidemark/pkg/lineage"
+)
+
+// Settle is how far the tidemark stays behind the time of verification: the
+// rest of that second, the moment a write takes to reach its shard, and the
+// difference between two clocks.
+const Settle = 3 * time.Second
+
+// settled returns the last whole second that verification at t vouches for.
+func settled(t time.Time) time.Time { return t.Truncate(time.Second).Add(-Settle).UTC() }
+
+// Reading returns the stream to read next, or nil if there is none. An older
+// stream is drained before a newer one is read, as a parent is before its child.
+func (h *Head) Reading() *lineage.Bookmark {
+	for _, b := range h.Streams {
+		if !b.Drained() {
+			return b
+		}
+	}
+	return nil
+}
+
+// Current returns the stream that the table writes to, or nil if there is none.
+func (h *Head) Current() *lineage.Bookmark {
+	if n := len(h.Streams); n > 0 && !h.Streams[n-1].Ended {
+		return h.Streams[n-1]
+	}
+	return nil
+}
+
+// Since returns the first second of the log: when coverage began, or what
+// pruning has left. It is zero if the table was never seen with a stream.
+func (h *Head) Since() time.Time {
+	if len(h.Streams) == 0 {
+		return time.Time{}
+	}
+	return latest(h.Streams[0].Since.Truncate(time.Second), h.Pruned.Truncate(time.Second).Add(time.Second)).UTC()
+}
+
+// Tidemark returns the last second through which every shard is verified: each
+// change until then is in the log or inside a gap. It is zero until there is one.
+func (h *Head) Tidemark() time.Time {
+	var verified time.Time
+	for _, b := range h.Streams {
+		if v := b.Verified(); !v.Before(b.Since) {
+			verified = v
+		}
+		if !b.Drained() {
+			break
+		}
+	}
+	if verified.IsZero() {
+		return verified
+	}
+	return settled(verified)
+}
+
+// Complete returns an error unless the log holds every change from one second
+// through another.
+func (h *Head) Complete(from, to time.Time) error {
+	switch since := h.Since(); {
+	case since.IsZero():
+		return fault.Damagef("the archive has no change log; turn on the table's stream and run 'tidemark sync'")
+	case from.Before(since):
+		return fault.Damagef("the change log begins at %s, after %s", when.Stamp(since), when.Stamp(from))
+	}
+	if i := slices.IndexFunc(h.Gaps, func(g Gap) bool { return g.Overlaps(from, to) }); i >= 0 {
+		return fault.Damagef("%s", h.Gaps[i])
+	}
+	if to.After(h.Tidemark()) {
+		return h.notYet(to)
+	}
+	return nil
+}
+
+func (h *Head) notYet(t time.Time) error {
+	tidemark := "there is no tidemark yet"
+	if mark := h.Tidemark(); !mark.IsZero() {
+		tidemark = "the tidemark is " + when.Stamp(mark)
+	}
+	return fault.NotYetf("%s is not proven yet (%s); wait for the next audit or run 'tidemark sync'", when.Stamp(t), tidemark)
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
