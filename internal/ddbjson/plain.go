@@ -2,6 +2,7 @@ package ddbjson
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
@@ -71,6 +72,15 @@ func FromPlain(dst, object []byte) ([]byte, error) {
 		return nil, err
 	}
 	return t.out, t.end()
+}
+
+// ValueFromPlain is FromPlain for a single value.
+func ValueFromPlain(plain []byte) (Value, error) {
+	t := typer{parser: parser{in: plain}}
+	if err := cmp.Or(t.value(1), t.end()); err != nil {
+		return Value{}, err
+	}
+	return ParseValue(t.out)
 }
 
 // typer gives plain JSON values their DynamoDB types.

@@ -88,6 +88,10 @@ func Field(object []byte, name string) ([]byte, error) {
 	return nil, nil
 }
 
+// ValueLen returns the length of the JSON value that data begins with, or -1 if
+// data ends first.
+func ValueLen(data []byte) int { return skipValue(data, 0) }
+
 // The functions below take and return positions. A negative one means that the
 // input is malformed.
 

@@ -1,0 +1,156 @@
+package source
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// header is what a CSV file's first row says about the rest.
+type header struct {
+	dialect
+	columns []column
+	// likeExport is set if the row is byte for byte as the export verb writes one.
+	likeExport bool
+}
+
+type column struct{ name, kind string }
+
+// maxTitles is how many lines with a title, or Excel's sep=;, may precede the header.
+const maxTitles = 10
+
+// readHeader consumes the header and what is above it. It returns nil if the file is blank.
+func readHeader(t *text, opts Options) (*header, error) {
+	var notHeader error
+	for titles, blank := 0, 0; titles <= maxTitles && blank < maxRecord; {
+		d, cells, raw, err := widestRow(t, opts)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(raw) == 0:
+			return nil, notHeader
+		case filled(cells) == 0:
+			blank += len(raw)
+			t.consume(len(raw))
+			continue
+		}
+		missing := missingKey(cells, opts)
+		if missing == nil && (titles == 0 || filled(cells) > 1) {
+			h, err := newHeader(d, cells, opts)
+			if err != nil {
+				return nil, &lineError{t.line, err}
+			}
+			h.likeExport = t.hasBOM && t.line == 1 && isExportHeader(cells, raw, opts)
+			t.consume(len(raw))
+			return h, nil
+		}
+		// Only a line with a single cell can be a title: one with more may be data.
+		if filled(cells) > 1 {
+			return nil, &lineError{t.line, missing}
+		}
+		if titles++; notHeader == nil {
+			notHeader = &lineError{t.line, missing}
+		}
+		t.consume(len(raw))
+	}
+	return nil, cmp.Or(notHeader, error(&lineError{1, errTooLong}))
+}
+
+// widestRow splits the next row at the delimiter that brings out the table's key,
+// or failing that, the most cells.
+func widestRow(t *text, opts Options) (best dialect, cells []cell, raw []byte, err error) {
+	most := 0
+	for _, delimiter := range []byte(",;\t|") {
+		d := dialect{delimiter: delimiter, padded: true}
+		cells, _, err := t.peekRow(d, nil)
+		if err == nil && missingKey(cells, opts) == nil {
+			best = d
+			break
+		}
+		if best.delimiter == 0 || len(cells) > most {
+			best, most = d, len(cells)
+		}
+	}
+	if cells, raw, err = t.peekRow(best, nil); err != nil {
+		return best, nil, nil, err
+	}
+	// Spaces in the rows are layout only if every delimiter of the header has one.
+	best.padded = len(cells) > 1 && bytes.Count(raw, []byte{best.delimiter, ' '}) >= len(cells)-1
+	return best, cells, raw, nil
+}
+
+func missingKey(cells []cell, opts Options) error {
+	for _, key := range []string{opts.Key.Partition.Name, opts.Key.Sort.Name} {
+		if key == "" || slices.ContainsFunc(cells, func(c cell) bool { return columnName(c, opts) == key }) {
+			continue
+		}
+		for _, c := range cells {
+			if name := columnName(c, opts); strings.EqualFold(strings.TrimSpace(name), key) {
+				return fmt.Errorf("the CSV header has a column %q, but the table's key is spelled %q", name, key)
+			}
+		}
+		return fmt.Errorf("expected a CSV header with a column %q, the table's key", key)
+	}
+	return nil
+}
+
+func columnName(c cell, opts Options) string {
+	if opts.CSVUnescape {
+		return strings.TrimPrefix(string(c.text), guard)
+	}
+	return string(c.text)
+}
+
+func newHeader(d dialect, cells []cell, opts Options) (*header, error) {
+	h, named := &header{dialect: d}, map[string]bool{}
+	for _, c := range cells {
+		if err := checkEncoding(c.text); err != nil {
+			return nil, err
+		}
+		name := columnName(c, opts)
+		if named[name] && name != "" {
+			return nil, fmt.Errorf("the header has two columns named %q", name)
+		}
+		named[name] = true
+		h.columns = append(h.columns, column{name, cmp.Or(opts.keyType(name), strings.ToUpper(opts.CSVTypes[name]), "S")})
+	}
+	for _, name := range slices.Sorted(maps.Keys(opts.CSVTypes)) {
+		if !named[name] {
+			return nil, fmt.Errorf("a type is given for column %q, which the header does not have", name)
+		}
+	}
+	return h, nil
+}
+
+// guard is what the export verb puts before text that a spreadsheet would convert.
+const guard = "'"
+
+var errOwnExport = errors.New("this looks like a CSV file from `tidemark export`, which does not keep every type, so importing it would change items; " +
+	"import a dynamodb-json export, or give --csv-unescape with --csv-types, or --format csv to take each cell as it stands")
+
+// isExportHeader looks for quoted names, sorted after the key's, and a CRLF.
+func isExportHeader(cells []cell, raw []byte, opts Options) bool {
+	opts.CSVUnescape = true
+	var names []string
+	for _, c := range cells {
+		if !c.quoted {
+			return false
+		}
+		names = append(names, columnName(c, opts))
+	}
+	// The source table's key, of one attribute or two, need not be this table's.
+	return bytes.HasSuffix(raw, []byte("\"\r\n")) && slices.IsSorted(names[min(2, len(names)):])
+}
+
+// isExportCell reports whether the export verb writes a cell like this one for
+// something other than the cell's own text.
+func isExportCell(c cell, kind string) bool {
+	if len(c.text) == 0 {
+		return false
+	}
+	return bytes.HasPrefix(c.text, []byte(guard)) || kind == "S" && (!c.quoted || c.text[0] == '{' || c.text[0] == '[')
+}
