@@ -1,0 +1,190 @@
+package rollback
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+// maxSlice is the most edits that are read, judged and written together.
+const maxSlice = 250
+
+// progress is how far a lane has come, from its newest batch to its oldest.
+type progress struct {
+	Batch    string          `json:"batch"`
+	Edits    int             `json:"edits"` // of that batch
+	Counts   Counts          `json:"counts"`
+	Estimate loader.Estimate `json:"estimate"`
+}
+
+func (p progress) items() int64 {
+	return p.Counts.Restored + p.Counts.Removed + p.Counts.Unchanged + p.Counts.Conflicts
+}
+
+// lane is one step's work.
+type lane struct {
+	*round
+	loader  *loader.Loader
+	budgets loader.Budgets
+	trail   *store.Trail[progress]
+}
+
+// Step implements job.Job.
+func (j *Job) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until time.Time) (cursor job.Cursor, err error) {
+	r, lanes, err := j.resume(ctx, unit.Phase)
+	if err != nil {
+		return cursor, err
+	}
+	name, l := lanes.Names[unit.Segment], lane{round: r}
+	table, err := r.journal.TableOf(name)
+	if err != nil {
+		return cursor, err
+	}
+	live, err := table.Find(ctx, j.env.DynamoDB)
+	if err != nil {
+		return cursor, err
+	}
+	if l.budgets, err = r.Limits.On(live.Description, j.env.Caps); err != nil {
+		return cursor, err
+	}
+	if l.trail, err = r.trail(ctx, name); err != nil {
+		return cursor, err
+	}
+	batches, err := r.input().Batches(ctx, name)
+	if err != nil {
+		return cursor, err
+	}
+	var leave func(context.Context, bool, time.Time)
+	l.loader, leave = j.pool.Join(j.env, table, l.budgets, unit, l.trail.Last.Batch == "")
+	defer func() { leave(ctx, cursor.Done, until) }()
+
+	cursor.Done, err = l.advance(ctx, batches, func() bool {
+		j.env.Progress(unit, l.trail.Last.items())
+		return j.env.Clock.Now().Before(until)
+	})
+	cursor.Items = l.trail.Last.items()
+	return cursor, err
+}
+
+func (l *lane) advance(ctx context.Context, batches []string, goOn func() bool) (done bool, err error) {
+	// passed reports whether the trail, which a twin may extend, is beyond a batch.
+	passed := func(batch string) bool { return l.trail.Last.Batch != "" && l.trail.Last.Batch < batch }
+	for _, batch := range slices.Backward(batches) {
+		if passed(batch) {
+			continue
+		}
+		edits, err := l.edits(ctx, batch)
+		if err != nil {
+			return false, err
+		}
+		for !passed(batch) {
+			next := l.trail.Last
+			if next.Batch != batch {
+				next.Batch, next.Edits = batch, 0
+			}
+			if next.Edits == len(edits) {
+				break
+			}
+			if err := l.revert(ctx, edits[next.Edits:], &next); err != nil {
+				return false, err
+			}
+			if err := l.trail.Extend(ctx, next); err != nil || !goOn() {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
+// edits returns what a batch of the round's input did to the table.
+func (l *lane) edits(ctx context.Context, batch string) (edits []loader.Edit, err error) {
+	if l.Round == 0 {
+		return l.journal.Made(ctx, batch)
+	}
+	entries, err := l.input().Get(ctx, batch)
+	for _, e := range entries {
+		edits = append(edits, e.Edit)
+	}
+	return edits, err
+}
+
+// revert changes back the first few edits, and moves p past them.
+func (l *lane) revert(ctx context.Context, edits []loader.Edit, p *progress) error {
+	edits = edits[:l.loader.Stint(min(len(edits), maxSlice), func(i int) loader.Edit { return edits[i] })]
+	outcomes, err := l.judge(ctx, edits)
+	if err == nil && !l.DryRun {
+		err = l.write(ctx, edits, outcomes)
+	}
+	if err != nil {
+		return err
+	}
+	var left []journal.Entry
+	var needs loader.Usage
+	for i, e := range edits {
+		needs.ReadUnits += loader.ReadUnits(len(e.After))
+		switch {
+		case outcomes[i] == loader.Conflict:
+			p.Counts.Conflicts++
+			left = append(left, journal.Entry{Edit: e, Outcome: loader.Conflict})
+		case outcomes[i] == loader.Unchanged:
+			p.Counts.Unchanged++
+		case len(e.Before) == 0:
+			p.Counts.Removed++
+		default:
+			p.Counts.Restored++
+		}
+		if outcomes[i] == loader.Made {
+			needs.WriteUnits += e.Units()
+		}
+	}
+	if len(left) > 0 {
+		// This replaces the list of a try that was killed before it was counted.
+		err = l.left(l.Round).Put(ctx, fmt.Sprintf("%s-%d", p.Batch, p.Edits), left, store.Always)
+	}
+	p.Edits += len(edits)
+	p.Counts.Add(l.loader.Spent())
+	p.Estimate.Add(l.budgets.Estimate(needs))
+	return err
+}
+
+// judge says what reversing each edit would come to.
+func (l *lane) judge(ctx context.Context, edits []loader.Edit) (outcomes []loader.Outcome, err error) {
+	keys := make([]item.Item, len(edits))
+	for i, e := range edits {
+		keys[i] = e.Key
+	}
+	for live, err := range l.loader.Read(ctx, keys) {
+		if err != nil {
+			return nil, err
+		}
+		outcome, err := edits[len(outcomes)].Reverse().Against(live)
+		if err != nil {
+			return nil, err
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	return outcomes, nil
+}
+
+// write reverses the edits that were judged possible, and corrects their outcomes.
+func (l *lane) write(ctx context.Context, edits []loader.Edit, outcomes []loader.Outcome) error {
+	var reversals []loader.Edit
+	var places []int
+	for i, e := range edits {
+		if outcomes[i] == loader.Made {
+			reversals, places = append(reversals, e.Reverse()), append(places, i)
+		}
+	}
+	results, err := l.loader.Swap(ctx, reversals)
+	for i, outcome := range results {
+		outcomes[places[i]] = outcome
+	}
+	return err
+}

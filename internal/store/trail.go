@@ -1,0 +1,57 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"iter"
+)
+
+// Trail is progress kept as numbered records that are never overwritten. Each
+// number is decided once, so workers that race or retry all follow one history.
+// A Trail is not safe for concurrent use; each worker opens its own.
+type Trail[T any] struct {
+	Last T // the newest record, or zero before the first
+
+	store  Store
+	prefix string
+	length int
+}
+
+// OpenTrail finds the end of the trail under prefix.
+func OpenTrail[T any](ctx context.Context, s Store, prefix string) (t *Trail[T], err error) {
+	t = &Trail[T]{store: s, prefix: prefix}
+	for _, err := range s.List(ctx, prefix) {
+		if err != nil {
+			return nil, err
+		}
+		t.length++
+	}
+	if t.length > 0 {
+		t.Last, err = Load[T](ctx, s, t.key(t.length-1))
+	}
+	return t, err
+}
+
+func (t *Trail[T]) key(n int) string { return fmt.Sprintf("%s%08d.json", t.prefix, n) }
+
+// Extend offers the next record. Last becomes whichever record took that
+// place, and the caller carries on from there.
+func (t *Trail[T]) Extend(ctx context.Context, next T) error {
+	decided, err := Decide(ctx, t.store, t.key(t.length), next)
+	if err == nil {
+		t.Last = decided
+		t.length++
+	}
+	return err
+}
+
+// All yields the records from the first to Last.
+func (t *Trail[T]) All(ctx context.Context) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for n := range t.length {
+			if record, err := Load[T](ctx, t.store, t.key(n)); !yield(record, err) || err != nil {
+				return
+			}
+		}
+	}
+}
