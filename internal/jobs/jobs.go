@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 )
 
 // Kind is one of the jobs.
@@ -17,7 +18,9 @@ type Kind struct {
 }
 
 func kinds() map[string]Kind {
-	return map[string]Kind{}
+	return map[string]Kind{
+		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
+	}
 }
 
 // Named returns the kind of job with the given name.
