@@ -9,6 +9,7 @@ export TIDEMARK_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark
 TOOLS := $(TIDEMARK_TOOLS)/bin
 
 RUN       ?= .
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
@@ -41,7 +42,7 @@ dist:
 	rm -f "$(DIST)"/tidemark-*
 	for platform in $(PLATFORMS); do \
 		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		go build -ldflags '-s -w' -o "$(DIST)/tidemark-$$GOOS-$$GOARCH$$(go env GOEXE)" ./cmd/tidemark || exit; \
+		go build -ldflags '-s -w -X main.version=$(VERSION)' -o "$(DIST)/tidemark-$$GOOS-$$GOARCH$$(go env GOEXE)" ./cmd/tidemark || exit; \
 	done
 	cd "$(DIST)" && $(SHA256) tidemark-* > SHA256SUMS
 

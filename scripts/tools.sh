@@ -68,7 +68,7 @@ install_python() {
 	local python=$root/python/bin/python
 	local common=(flask flask-cors jsonpath-ng cfn-lint aws-sam-translator)
 	if has python3 && python3 -c 'import antlr4, cfnlint, jsonpath_ng, moto.server, samtranslator' 2>/dev/null; then
-		python=$(command -v python3)
+		python=$(python3 -c 'import sys; print(sys.executable)')
 	elif has micromamba; then
 		with_conda python 'moto=5.1' antlr-python-runtime "${common[@]}"
 	else

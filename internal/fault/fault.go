@@ -63,3 +63,6 @@ func Transient(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) ||
 		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err) == aws.TrueTernary
 }
+
+// Errorf formats an error of kind k.
+func (k Kind) Errorf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), k} }

@@ -1,0 +1,29 @@
+// Command segment is the Lambda function that advances one unit of a job and returns its cursor.
+package main
+
+import (
+	"context"
+	"log"
+	"log/slog"
+	"os"
+
+	"github.com/aws/aws-lambda-go/lambda"
+
+	"github.com/tidemark-db/tidemark/internal/awsenv"
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/runner"
+)
+
+func main() {
+	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
+	ctx := context.Background()
+	cfg, err := awsenv.Load(ctx, "", "")
+	if err != nil {
+		log.Fatal(err)
+	}
+	r, err := runner.New(ctx, cfg, os.Getenv, clock.System, slog.Default())
+	if err != nil {
+		log.Fatal(err)
+	}
+	lambda.Start(r.Segment)
+}
