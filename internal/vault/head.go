@@ -25,6 +25,8 @@ type Head struct {
 	Next int64    `json:"next"` // the offset that the next change will get
 	// Pruned is the time of the newest change that has been dropped from Log.
 	Pruned time.Time `json:"pruned,omitzero"`
+	// Retired is what has left the head and is not yet deleted, oldest first.
+	Retired []Retired `json:"retired,omitempty"`
 }
 
 // Head reads the head.

@@ -65,6 +65,9 @@ func (a *Archive) Begin(ctx context.Context, id string, now time.Time, supersede
 			begun = s.Pending
 			return nil
 		}
+		if h.retired(id) {
+			return errPruned(id)
+		}
 		for i, other := range h.Pending {
 			if other.ID == id || other.Failure != "" {
 				continue
@@ -83,6 +86,10 @@ func (a *Archive) Begin(ctx context.Context, id string, now time.Time, supersede
 		return nil
 	})
 	return begun, err
+}
+
+func errPruned(id string) error {
+	return fault.Usagef("snapshot %s has been pruned; take a new one", id)
 }
 
 func (h *Head) newPending(id string, now time.Time) Pending {
@@ -142,7 +149,7 @@ func (a *Archive) Commit(ctx context.Context, m Manifest) (Manifest, error) {
 		_, finished := h.Snapshot(m.ID)
 		i := h.pending(m.ID)
 		if !finished && i < 0 {
-			return fault.Usagef("snapshot %s was pruned as abandoned; take a new one", m.ID)
+			return errPruned(m.ID)
 		}
 		var sum string
 		if standing, sum, err = a.decideManifest(ctx, m); err != nil || finished {
