@@ -45,9 +45,10 @@ func (b *Bookmark) Clone() *Bookmark {
 	return &clone
 }
 
-// Ready returns the shards that may be read now, sorted: the unfinished ones
-// whose parent is finished or gone. Read each after its Sequence or, if it has
-// none, from the trim horizon; call [Bookmark.FromHorizon] when doing that.
+// Ready returns the shards that may be read now, longest unverified first: the
+// unfinished ones whose parent is finished or gone. Read each after its
+// Sequence or, if it has none, from the trim horizon; call
+// [Bookmark.FromHorizon] when doing that.
 func (b *Bookmark) Ready() []string {
 	var ready []string
 	for id, m := range b.Shards {
@@ -55,7 +56,9 @@ func (b *Bookmark) Ready() []string {
 			ready = append(ready, id)
 		}
 	}
-	slices.Sort(ready)
+	slices.SortFunc(ready, func(x, y string) int {
+		return cmp.Or(b.verified(b.Shards[x]).Compare(b.verified(b.Shards[y])), cmp.Compare(x, y))
+	})
 	return ready
 }
 
@@ -85,10 +88,10 @@ func (b *Bookmark) verified(m Mark) time.Time {
 	return later(m.Verified, b.Shards[m.Parent].Verified)
 }
 
-// Unverified returns the shards that are next to be read and have no
-// verification time yet, sorted.
-func (b *Bookmark) Unverified() []string {
-	return slices.DeleteFunc(b.Ready(), func(id string) bool { return !b.verified(b.Shards[id]).IsZero() })
+// Unverified returns the ready shards that are not verified through t. Given
+// the time that coverage began, it returns those that have never been.
+func (b *Bookmark) Unverified(t time.Time) []string {
+	return slices.DeleteFunc(b.Ready(), func(id string) bool { return !b.verified(b.Shards[id]).Before(t) })
 }
 
 // Verified returns the time before which the whole stream has no unread

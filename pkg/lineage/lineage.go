@@ -36,7 +36,7 @@ type Shard struct {
 // Listing is a complete answer of DescribeStream.
 type Listing struct {
 	At       time.Time // when its first page was asked for
-	Disabled bool      // the stream will get no more records or shards
+	Disabled bool      // the stream is off, going off, or has expired
 	Shards   []Shard   // in any order
 	// Gone holds those of [Bookmark.Missing] that a further listing lacked too
 	// and that GetShardIterator refused. Absence from one listing proves nothing.

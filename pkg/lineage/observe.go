@@ -31,6 +31,10 @@ func (b *Bookmark) Missing(l Listing) []string {
 // Observe brings the bookmark up to date with a listing, and returns the gaps
 // that the listing and the passing of time reveal. Each is returned once.
 func (b *Bookmark) Observe(l Listing, now time.Time) []Gap {
+	if l.At.Before(b.Listed) {
+		return nil // it may show shards that a later listing has let go
+	}
+	b.Listed = l.At
 	b.open(l, now)
 	var gaps []Gap
 	for _, id := range b.ParentsFirst() {
@@ -38,9 +42,8 @@ func (b *Bookmark) Observe(l Listing, now time.Time) []Gap {
 			gaps = append(gaps, b.lose(id, now)...)
 		}
 	}
-	b.settle(l)
+	b.settle(l, now)
 	b.forget()
-	b.Listed = later(b.Listed, l.At)
 	return append(gaps, b.Stale(now)...)
 }
 
@@ -87,9 +90,9 @@ func (b *Bookmark) open(l Listing, now time.Time) {
 	}
 	for _, s := range l.Shards {
 		if s.Closed {
-			b.close(s.ID, l.At, first)
+			b.close(s.ID, now, first)
 		}
-		b.close(s.Parent, l.At, first) // however open it still looks
+		b.close(s.Parent, now, first) // however open it still looks
 	}
 }
 
@@ -124,17 +127,18 @@ func (b *Bookmark) lose(id string, now time.Time) []Gap {
 }
 
 // settle notes the closed shards whose children have had time to be listed.
-func (b *Bookmark) settle(l Listing) {
+func (b *Bookmark) settle(l Listing, now time.Time) {
 	hasChild := map[string]bool{}
 	for _, m := range b.Shards {
 		hasChild[m.Parent] = true
 	}
 	for id, m := range b.Shards {
-		waited := !m.Closed.IsZero() && l.At.Sub(m.Closed) >= ListingLag
-		if waited && hasChild[id] || l.Disabled && (waited || m.Finished && m.Closed.IsZero()) {
-			m.Settled = true
-			b.Shards[id] = m
+		if m.Finished && m.Closed.IsZero() {
+			m.Closed = now
 		}
+		waited := !m.Closed.IsZero() && l.At.Sub(m.Closed) >= ListingLag
+		m.Settled = m.Settled || waited && (hasChild[id] || b.Ended)
+		b.Shards[id] = m
 	}
 }
 

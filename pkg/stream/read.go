@@ -1,0 +1,118 @@
+package stream
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/tidemark-db/tidemark/pkg/lineage"
+)
+
+// Record is one change, as GetRecords sent it.
+type Record struct {
+	JSON     json.RawMessage
+	Sequence string
+	Time     time.Time // approximate, and zero if the record has none
+}
+
+// Batch is a step forward in one shard. It may have no records: the shard may
+// only have been verified or finished, or have shown a gap.
+type Batch struct {
+	Shard   string
+	Records []Record
+	Gaps    []lineage.Gap // these come before the shard's later records
+}
+
+// Read reads every ready shard, and the children of those that it finishes,
+// until each closed one is finished and each open one has caught up with the
+// time at which it was begun. A shard that has vanished is left for the next
+// Survey to judge.
+//
+// It moves b past a batch just before yielding it. All of a parent's batches
+// come before any of its children's. Stopping early loses nothing.
+func (r Reader) Read(ctx context.Context, b *lineage.Bookmark) iter.Seq2[Batch, error] {
+	r = r.withDefaults()
+	return func(yield func(Batch, error) bool) {
+		var polls sync.WaitGroup
+		defer polls.Wait()
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+
+		events := make(chan event)
+		queue := newQueue(b)
+		for running := 0; running > 0 || len(queue.waiting) > 0; {
+			for ; running < r.Concurrency && len(queue.waiting) > 0; running++ {
+				p := r.newPoll(b, queue.pop())
+				polls.Go(func() { p.run(ctx, events) })
+			}
+			var e event
+			select {
+			case e = <-events:
+			case <-ctx.Done():
+				yield(Batch{}, ctx.Err())
+				return
+			}
+			switch {
+			case e.err != nil:
+				yield(Batch{}, fmt.Errorf("stream %s, shard %s: %w", b.Stream, e.shard, e.err))
+				return
+			case e.last:
+				running--
+				queue.pushChildren(e.shard)
+			case !yield(e.apply(b), nil):
+				return
+			}
+		}
+	}
+}
+
+// An event is what a poll tells the goroutine that owns the bookmark.
+type event struct {
+	shard    string
+	horizon  time.Time // when the shard was opened at the trim horizon, if it was
+	records  []Record
+	position lineage.Position
+	last     bool // the poll has ended
+	err      error
+}
+
+func (e event) apply(b *lineage.Bookmark) Batch {
+	batch := Batch{Shard: e.shard, Records: e.records}
+	if !e.horizon.IsZero() {
+		batch.Gaps = b.FromHorizon(e.shard, e.horizon)
+	}
+	b.Advance(e.shard, e.position)
+	return batch
+}
+
+// queue holds the shards that are ready and have not been begun.
+type queue struct {
+	b        *lineage.Bookmark
+	children map[string][]string
+	waiting  []string
+}
+
+func newQueue(b *lineage.Bookmark) *queue {
+	q := &queue{b: b, children: map[string][]string{}, waiting: b.Ready()}
+	for _, id := range b.ParentsFirst() {
+		if m := b.Shards[id]; !m.Finished && !m.Unlisted {
+			q.children[m.Parent] = append(q.children[m.Parent], id)
+		}
+	}
+	return q
+}
+
+func (q *queue) pop() string {
+	id := q.waiting[0]
+	q.waiting = q.waiting[1:]
+	return id
+}
+
+func (q *queue) pushChildren(parent string) {
+	if q.b.Shards[parent].Finished {
+		q.waiting = append(q.waiting, q.children[parent]...)
+	}
+}

@@ -1,0 +1,61 @@
+// Package stream reads a DynamoDB stream parents first, from a
+// [lineage.Bookmark], and reports what it may have missed.
+//
+// A pass is [Reader.Survey], [lineage.Bookmark.Observe], then [Reader.Read].
+// Store the bookmark together with whatever was made of the records, and the
+// next pass, in any process, gives each later record once and in order.
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams/types"
+
+	"github.com/tidemark-db/tidemark/internal/clock"
+)
+
+// Clock tells the time and waits.
+type Clock interface {
+	Now() time.Time
+	Sleep(ctx context.Context, d time.Duration) error
+}
+
+// Reader reads streams. Only Client is required.
+type Reader struct {
+	Client *dynamodbstreams.Client
+	Clock  Clock // the system's by default
+
+	// Concurrency is how many shards are read at once, 8 by default. DynamoDB
+	// allows two readers on a shard, and a Lambda trigger is one of them.
+	Concurrency int
+
+	// EmptyPages is how many empty pages in a row show that an open shard has
+	// nothing more, 100 by default. That is evidence and not proof: DynamoDB
+	// may send empty pages before a record, and states no bound on them.
+	EmptyPages int
+
+	// Seen, if set, returns the sequence number of a record that someone else
+	// has seen in a shard, or "". No run of empty pages before it is believed.
+	Seen func(ctx context.Context, shard string) string
+}
+
+func (r Reader) withDefaults() Reader {
+	if r.Clock == nil {
+		r.Clock = clock.System
+	}
+	r.Concurrency = cmp.Or(max(r.Concurrency, 0), 8)
+	r.EmptyPages = cmp.Or(max(r.EmptyPages, 0), 100)
+	return r
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func trimmed(err error) bool  { return is[*types.TrimmedDataAccessException](err) }
+func notFound(err error) bool { return is[*types.ResourceNotFoundException](err) }
