@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 )
 
@@ -19,6 +20,7 @@ type Kind struct {
 
 func kinds() map[string]Kind {
 	return map[string]Kind{
+		audit.Name:    {New: audit.New},
 		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
 	}
 }

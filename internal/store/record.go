@@ -61,6 +61,15 @@ func Load[T any](ctx context.Context, s Store, key string) (T, error) {
 	return value, err
 }
 
+// Save writes a record over whatever stands at key.
+func Save(ctx context.Context, s Store, key string, value any) error {
+	data, err := seal(value)
+	if err != nil {
+		return err
+	}
+	return s.Put(ctx, key, data, Always)
+}
+
 // Decide stores value as the record at key unless there is one already, and
 // returns whichever stands. Every racer and retry thus goes on with the same value.
 func Decide[T any](ctx context.Context, s Store, key string, value T) (T, error) {

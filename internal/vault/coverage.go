@@ -28,6 +28,14 @@ func (h *Head) Reading() *lineage.Bookmark {
 	return nil
 }
 
+// Bookmark returns the bookmark of the stream with the given ARN, or nil.
+func (h *Head) Bookmark(arn string) *lineage.Bookmark {
+	if i := slices.IndexFunc(h.Streams, func(b *lineage.Bookmark) bool { return b.Stream == arn }); i >= 0 {
+		return h.Streams[i]
+	}
+	return nil
+}
+
 // Current returns the stream that the table writes to, or nil if there is none.
 func (h *Head) Current() *lineage.Bookmark {
 	if n := len(h.Streams); n > 0 && !h.Streams[n-1].Ended {

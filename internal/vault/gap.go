@@ -126,8 +126,8 @@ func (h *Head) Cover(b *lineage.Bookmark) {
 	h.Streams = append(h.Streams, b)
 }
 
-// Drain notes that an ended stream has been read to its end: its gap begins no
-// sooner than that, and comes after all of its changes.
+// Drain notes how far a stream has been read. If it has ended, its gap begins
+// no sooner than that, and comes after all of its changes.
 func (h *Head) Drain(b *lineage.Bookmark) {
 	for i, g := range h.Gaps {
 		if g.Stream == b.Stream && (g.Cause == lineage.StreamOff || g.Cause == lineage.StreamReplaced) {

@@ -1,0 +1,73 @@
+package capture
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/metrics"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/vault"
+)
+
+const (
+	failurePrefix = "aws/lambda/"
+	// maxRecoveries keeps a backlog of discarded batches from delaying the reader.
+	maxRecoveries = 200
+)
+
+// discarded is what Lambda writes to an S3 failure destination.
+type discarded struct {
+	Info struct {
+		Shard  string `json:"shardId"`
+		Stream string `json:"streamArn"`
+	} `json:"DDBStreamBatchInfo"`
+	Payload string `json:"payload"` // the event; may be absent if it was never delivered
+}
+
+// Recover moves the batches that Lambda gave up on from env's failure
+// destination into the archive, and returns how many. One that cannot be
+// stored whole stays where it is.
+func Recover(ctx context.Context, env job.Env, a *vault.Archive) (recovered int, err error) {
+	if env.Failures == nil {
+		return 0, nil
+	}
+	var found int
+	var failures error
+	for o, err := range env.Failures.List(ctx, failurePrefix) {
+		if err != nil {
+			return recovered, err
+		}
+		found++
+		if err := recoverOne(ctx, env, a, o.Key); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", store.Locate(env.Failures, o.Key), err))
+		} else if recovered++; recovered == maxRecoveries {
+			break
+		}
+	}
+	metrics.Put(ctx, env.Log, env.Clock.Now(), env.Table, metrics.DiscardedBatches, found)
+	return recovered, failures
+}
+
+func recoverOne(ctx context.Context, env job.Env, a *vault.Archive, key string) error {
+	data, _, err := env.Failures.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	var record discarded
+	if json.Unmarshal(data, &record) != nil || record.Info.Shard == "" {
+		return errors.New("it is not the record of a discarded stream batch")
+	}
+	batch, err := ParseBatch([]byte(cmp.Or(record.Payload, "{}")))
+	if err == nil && len(batch.Records) > 0 {
+		batch.Origin = vault.ShardOrigin{Stream: record.Info.Stream, ID: record.Info.Shard}
+		_, err = batch.store(ctx, a, vault.NewChangeWriter(), env.Clock.Now())
+	}
+	if err = cmp.Or(err, batch.Refusal); err != nil {
+		return err
+	}
+	return env.Failures.Delete(ctx, key)
+}

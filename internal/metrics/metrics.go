@@ -1,0 +1,35 @@
+// Package metrics publishes CloudWatch metrics as log lines in the embedded
+// metric format, which takes no API call and no permission.
+package metrics
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Name is a metric in the namespace Tidemark, with the dimension Table.
+type Name string
+
+// The metrics that the template's alarms and dashboard watch.
+const (
+	Gaps             Name = "Gaps"
+	LagSeconds       Name = "LagSeconds"
+	CapturedRecords  Name = "CapturedRecords"
+	DiscardedBatches Name = "DiscardedBatches"
+)
+
+// Put publishes a value. CloudWatch picks it up if log writes JSON.
+func Put(ctx context.Context, log *slog.Logger, now time.Time, table string, name Name, value int) {
+	unit := "Count"
+	if name == LagSeconds {
+		unit = "Seconds"
+	}
+	type object = map[string]any
+	directive := object{"Timestamp": now.UnixMilli(), "CloudWatchMetrics": []object{{
+		"Namespace":  "Tidemark",
+		"Dimensions": [][]string{{"Table"}},
+		"Metrics":    []object{{"Name": name, "Unit": unit}},
+	}}}
+	log.InfoContext(ctx, "metric", "_aws", directive, "Table", table, string(name), value)
+}
