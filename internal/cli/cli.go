@@ -36,7 +36,7 @@ type command struct {
 
 func (c *command) verbs() []*cobra.Command {
 	return []*cobra.Command{
-		// snapshot
+		c.snapshotVerb(),
 		// sync
 		// status
 		// changes

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
+	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
 )
 
 // Kind is one of the jobs.
@@ -20,6 +21,7 @@ type Kind struct {
 
 func kinds() map[string]Kind {
 	return map[string]Kind{
+		snapshot.Name: {New: snapshot.New},
 		audit.Name:    {New: audit.New},
 		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
 	}

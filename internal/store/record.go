@@ -28,7 +28,8 @@ func Checksum(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func seal(value any) ([]byte, error) {
+// Seal returns the bytes of the record that holds value.
+func Seal(value any) ([]byte, error) {
 	body, err := json.Marshal(value)
 	return fmt.Appendf(nil, "{\"sha256\":%q,\"value\":%s}\n", Checksum(body), body), err
 }
@@ -63,7 +64,7 @@ func Load[T any](ctx context.Context, s Store, key string) (T, error) {
 
 // Save writes a record over whatever stands at key.
 func Save(ctx context.Context, s Store, key string, value any) error {
-	data, err := seal(value)
+	data, err := Seal(value)
 	if err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func Save(ctx context.Context, s Store, key string, value any) error {
 // Decide stores value as the record at key unless there is one already, and
 // returns whichever stands. Every racer and retry thus goes on with the same value.
 func Decide[T any](ctx context.Context, s Store, key string, value T) (T, error) {
-	data, err := seal(value)
+	data, err := Seal(value)
 	if err == nil {
 		err = s.Put(ctx, key, data, IfAbsent)
 	}
@@ -103,7 +104,7 @@ func Update[T any](ctx context.Context, s Store, key string, change func(value *
 		if err := change(&value, found); err != nil {
 			return value, err
 		}
-		if written, err = seal(value); err != nil || bytes.Equal(before, written) {
+		if written, err = Seal(value); err != nil || bytes.Equal(before, written) {
 			return value, err
 		}
 		if err := s.Put(ctx, key, written, cond); !errors.Is(err, ErrConflict) {

@@ -18,6 +18,11 @@ type Totals struct {
 	ConsumedCapacity float64 `json:"consumed_capacity"` // read units, as DynamoDB reported them
 }
 
+// Add returns the sum of t and u.
+func (t Totals) Add(u Totals) Totals {
+	return Totals{t.Count + u.Count, t.ScannedCount + u.ScannedCount, t.ConsumedCapacity + u.ConsumedCapacity}
+}
+
 // Page is the answer to one call. It can have no items and still not be the last.
 type Page struct {
 	Totals

@@ -64,9 +64,7 @@ func (s *Scanner) record(p *Page) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.positions()[p.Segment] = p.Position()
-	s.state.Count += p.Count
-	s.state.ScannedCount += p.ScannedCount
-	s.state.ConsumedCapacity += p.ConsumedCapacity
+	s.state.Totals = s.state.Add(p.Totals)
 }
 
 // Position returns where p leaves its segment.

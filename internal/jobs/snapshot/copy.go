@@ -1,0 +1,151 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/pack"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/pkg/item"
+	"github.com/tidemark-db/tidemark/pkg/scan"
+)
+
+const (
+	// partBytes, compressed, ends a part. A step holds two parts in memory.
+	partBytes = 8 << 20
+	// A part also ends by age, so that a crash loses little of a slow read: the
+	// first after a second, and each next after twice as long, up to oldestPart.
+	oldestPart = 64 * time.Second
+)
+
+// copier moves a segment's items into its chain. Reading, compressing and
+// uploading each have a goroutine, so a step takes as long as the slowest.
+type copier struct {
+	scanner *scan.Scanner
+	chain   *chain
+	clock   clock.Clock
+	until   time.Time
+	report  func(items int64)
+}
+
+type part struct {
+	data []byte
+	note note
+}
+
+// run returns when the chain is done, or has grown and time is up.
+func (c copier) run(ctx context.Context) error {
+	for !c.chain.done() {
+		err := c.extend(ctx)
+		if !errors.Is(err, errOvertaken) {
+			return err
+		}
+		if c.timeIsUp() {
+			break
+		}
+	}
+	return nil
+}
+
+func (c copier) timeIsUp() bool { return !c.clock.Now().Before(c.until) }
+
+// extend adds parts to the chain's present end. A part that loses voids all
+// that was read after it. A failed read voids nothing, so what came before it
+// is still committed.
+func (c copier) extend(ctx context.Context) error {
+	from := c.chain.progress
+	pages, parts := make(chan *scan.Page, 1), make(chan part)
+	stages, ctx := errgroup.WithContext(ctx)
+	var readErr error
+	stages.Go(func() error {
+		defer close(pages)
+		readErr = c.read(ctx, from.Key, pages)
+		return nil
+	})
+	stages.Go(func() error {
+		defer close(parts)
+		return c.compress(ctx, from, pages, parts)
+	})
+	stages.Go(func() error {
+		for p := range parts {
+			if err := c.chain.commit(ctx, p.data, p.note); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	err := stages.Wait()
+	return cmp.Or(err, readErr)
+}
+
+func (c copier) read(ctx context.Context, after item.Item, pages chan<- *scan.Page) error {
+	for {
+		page, err := c.scanner.ReadPage(ctx, c.chain.segment, after)
+		if err != nil {
+			return err
+		}
+		after = page.LastEvaluatedKey
+		if err := send(ctx, pages, page); err != nil || len(after) == 0 || c.timeIsUp() {
+			return err
+		}
+	}
+}
+
+func (c copier) compress(ctx context.Context, from progress, pages <-chan *scan.Page, parts chan<- part) error {
+	file := pack.NewWriter()
+	items := from.items()
+	life := min(time.Second<<min(len(from.Files), 8), oldestPart)
+	due := c.clock.Now().Add(life)
+	var n note
+	cut := func() error {
+		n.Started = c.chain.plan.Started
+		sealed, err := store.Seal(n)
+		if err != nil {
+			return err
+		}
+		data, err := file.Finish(sealed)
+		if err != nil {
+			return err
+		}
+		p := part{data, n}
+		life = min(2*life, oldestPart)
+		n, due = note{}, c.clock.Now().Add(life)
+		return send(ctx, parts, p)
+	}
+
+	var lines []byte
+	for page := range pages {
+		lines = lines[:0]
+		for _, it := range page.Items {
+			lines = append(append(append(lines, `{"Item":`...), it...), "}\n"...)
+		}
+		file.Add(lines, len(page.Items))
+		n.Totals, n.After = n.Add(page.Totals), page.Position()
+		items += page.Count
+		page.Release()
+		c.report(items)
+		if file.Size() >= partBytes || !c.clock.Now().Before(due) {
+			if err := cut(); err != nil {
+				return err
+			}
+		}
+	}
+	if n.After.Status == "" { // no page since the last cut
+		return nil
+	}
+	return cut()
+}
+
+func send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

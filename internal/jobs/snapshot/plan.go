@@ -1,0 +1,200 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/table"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/pkg/scan"
+)
+
+// plan is decided once for a job, and never changes.
+type plan struct {
+	ID            string           `json:"id"`
+	Kind          vault.Kind       `json:"snapshot_kind"`
+	Asked         Request          `json:"asked"`
+	Table         table.Definition `json:"table"`
+	TotalSegments int              `json:"total_segments"`
+	Pace          pace             `json:"pace"`
+	Started       time.Time        `json:"started"`
+	Replay        *vault.Replay    `json:"replay,omitempty"`
+}
+
+func planKey(id string) string { return job.StatePrefix(id) + "plan.json" }
+
+func (p *plan) String() string { return string(p.Kind) + " " + p.ID }
+
+func (p *plan) request(pageLimit int) scan.Request {
+	r := p.Asked.Read
+	return scan.Request{
+		Table: p.Table.Identity.Name, Index: r.Index, Segments: p.TotalSegments,
+		KeyCondition: r.KeyCondition, Descending: r.Descending, Filter: r.Filter, Projection: r.Projection,
+		Names: r.Names, Values: r.Values, PageLimit: pageLimit, Consistent: r.consistentOn(p.Table.Description),
+	}
+}
+
+// Plan returns a phase with another id than the one given if the request
+// resumes another job.
+func (j *snapshot) Plan(ctx context.Context, id string, input json.RawMessage) (job.Next, error) {
+	var r Request
+	if err := job.Decode(input, &r); err != nil {
+		return job.Next{}, err
+	}
+	draft, err := j.draft(ctx, r)
+	if err != nil {
+		return job.Next{}, err
+	}
+	archive, err := vault.Attach(ctx, j.Archive, draft.Table.Table)
+	if err != nil {
+		return job.Next{}, err
+	}
+	if m, err := archive.FindManifest(ctx, draft.Kind, id); err == nil {
+		return j.commit(ctx, archive, m)
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return job.Next{}, err
+	}
+
+	p, err := j.load(ctx, id)
+	if errors.Is(err, store.ErrNotFound) && r.Resume {
+		if id, err = unfinished(ctx, archive, r.Read, id); err == nil {
+			p, err = j.load(ctx, id)
+		}
+	}
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		draft.ID = id
+		p, err = j.begin(ctx, archive, draft)
+	case err == nil:
+		err = j.resume(ctx, archive, p, r)
+	}
+	if err != nil {
+		return job.Next{}, err
+	}
+	return j.phase(p, r, draft.Table.Table)
+}
+
+// draft checks a request against its table, and writes nothing.
+func (j *snapshot) draft(ctx context.Context, r Request) (*plan, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	t, err := table.Describe(ctx, j.DynamoDB, j.Table)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{Kind: r.Kind(), Asked: r, Table: table.Definition{Table: t}}
+	if p.Pace, err = j.paceFor(r, t); err != nil {
+		return nil, err
+	}
+	p.TotalSegments = segmentsFor(r, t, p.Pace)
+	_, err = scan.New(ctx, j.DynamoDB, p.request(p.Pace.PageLimit), scan.Options{MaxRCU: "1"}) // only to check it
+	return p, err
+}
+
+// begin enters a new job in the archive, and returns the plan that stands.
+func (j *snapshot) begin(ctx context.Context, archive *vault.Archive, p *plan) (_ *plan, err error) {
+	if p.Table, err = p.Table.Define(ctx, j.DynamoDB); err != nil {
+		return nil, err
+	}
+	if p.Kind == vault.KindExtract {
+		p.Started = j.Clock.Now().UTC()
+		_, err = store.Update(ctx, j.Archive, p.Asked.latestKey(), func(latest *string, _ bool) error {
+			*latest = p.ID
+			return nil
+		})
+	} else {
+		var pending vault.Pending
+		pending, err = archive.Begin(ctx, p.ID, j.Clock.Now(), p.Asked.Fresh)
+		p.Started, p.Replay = pending.Started, pending.Replay
+	}
+	if err != nil {
+		return nil, explainBusy(err)
+	}
+	return store.Decide(ctx, j.Archive, planKey(p.ID), p)
+}
+
+// resume takes a job up again, if the request fits its plan.
+func (j *snapshot) resume(ctx context.Context, archive *vault.Archive, p *plan, r Request) error {
+	switch {
+	case !r.equal(p.Asked.Read):
+		return fault.Usagef("%s began with another index, expression or consistency", p)
+	case r.TotalSegments != nil && *r.TotalSegments != p.TotalSegments:
+		return fault.Usagef("%s began with %d segments, and cannot resume with %d", p, p.TotalSegments, *r.TotalSegments)
+	case p.Kind == vault.KindExtract:
+		return nil
+	}
+	// Entered anew, it would get a replay that starts after its first pages.
+	head, err := archive.Head(ctx)
+	if err != nil {
+		return err
+	}
+	_, finished := head.Snapshot(p.ID)
+	if !finished && !slices.ContainsFunc(head.Pending, func(other vault.Pending) bool { return other.ID == p.ID }) {
+		return fault.Usagef("%s was pruned as abandoned; take a new one", p)
+	}
+	_, err = archive.Begin(ctx, p.ID, j.Clock.Now(), r.Fresh)
+	return explainBusy(err)
+}
+
+func explainBusy(err error) error {
+	if errors.Is(err, vault.ErrBusy) {
+		return fmt.Errorf(`%w; if it has stopped, carry on with --resume or start over with --fresh `+
+			`(in an execution's input, "resume" or "fresh": true)`, err)
+	}
+	return err
+}
+
+// unfinished returns the id of the job that resuming r means, or else the one given.
+func unfinished(ctx context.Context, archive *vault.Archive, r Read, otherwise string) (string, error) {
+	if r.Kind() == vault.KindExtract {
+		id, err := store.Load[string](ctx, archive.Store, r.latestKey())
+		if errors.Is(err, store.ErrNotFound) {
+			return otherwise, nil
+		} else if err != nil {
+			return "", err
+		}
+		if _, err = archive.FindManifest(ctx, vault.KindExtract, id); errors.Is(err, store.ErrNotFound) {
+			return id, nil
+		}
+		return otherwise, err
+	}
+	head, err := archive.Head(ctx)
+	if err != nil || len(head.Pending) == 0 {
+		return otherwise, err
+	}
+	// Finishing one that a later snapshot has overtaken would make older data the newest.
+	last := head.Pending[len(head.Pending)-1]
+	if slices.ContainsFunc(head.Snapshots, func(s vault.Snapshot) bool { return s.Started.After(last.Started) }) {
+		return otherwise, nil
+	}
+	return last.ID, nil
+}
+
+// phase runs p at the pace that r asks for. What r leaves open stays as first asked.
+func (j *snapshot) phase(p *plan, r Request, now table.Table) (job.Next, error) {
+	r.MaxRCU = cmp.Or(r.MaxRCU, p.Asked.MaxRCU)
+	r.Concurrency = cmp.Or(r.Concurrency, p.Asked.Concurrency)
+	r.PageLimit = cmp.Or(r.PageLimit, p.Asked.PageLimit)
+	pace, err := j.paceFor(r, now)
+	if err != nil {
+		return job.Next{}, err
+	}
+	phase := job.Phase{
+		Job: Name, ID: p.ID, Name: string(p.Kind),
+		TotalSegments: p.TotalSegments, Concurrency: j.Concurrency(pace.Concurrency, p.TotalSegments),
+	}
+	if r.KeyCondition+r.Filter == "" {
+		phase.Expected, _ = sizeOf(now, r.Index)
+	}
+	phase.Data, err = json.Marshal(pace)
+	return job.Next{Phase: &phase}, err
+}
