@@ -64,6 +64,13 @@ func Place(ctx context.Context, env job.Env, location, id string) (store.Store, 
 	return store.Sub(env.Archive, "journals/"+id), nil
 }
 
+// Scratch returns where a job may keep working files beside the journal in s.
+// A rollback ends the job for good, and so removes them.
+func Scratch(s store.Store) store.Store { return store.Sub(s, "work") }
+
+// Discard removes a journal that has no entries, so that its place is free.
+func (j *Journal) Discard(ctx context.Context) error { return j.Store.Delete(ctx, headerKey) }
+
 // Create begins the journal of the job with the given name and id, or opens it
 // if that job has begun it. It refuses another job's.
 func Create(ctx context.Context, env job.Env, s store.Store, name, id string, tables ...loader.Table) (*Journal, error) {
@@ -71,10 +78,16 @@ func Create(ctx context.Context, env job.Env, s store.Store, name, id string, ta
 	if err != nil {
 		return nil, err
 	}
+	j := &Journal{h, s}
 	if h.Job != name || h.ID != id {
-		return nil, fault.Usagef("%s already holds the journal of %s %s; give each job a place of its own", s, h.Job, h.ID)
+		return nil, j.Taken()
 	}
-	return &Journal{h, s}, nil
+	return j, nil
+}
+
+// Taken returns the error for a job that was given this journal's place.
+func (j *Journal) Taken() error {
+	return fault.Usagef("%s already holds the journal of %s %s; give each job a place of its own", j.Store, j.Job, j.ID)
 }
 
 // Open opens a journal. If there is none, the error is also store.ErrNotFound.

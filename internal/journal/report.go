@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 
+	"github.com/tidemark-db/tidemark/internal/loader"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -15,12 +16,15 @@ type Listed struct {
 	ConflictsAt  string      `json:"conflicts_at,omitempty"`  // a Shelf with them all
 }
 
-// List describes a shelf of conflicts.
+// List describes the conflicts on a shelf.
 func (s Shelf) List(ctx context.Context) (l Listed, err error) {
 	size := 0
 	for e, err := range s.All(ctx) {
 		if err != nil {
 			return l, err
+		}
+		if e.Outcome != loader.Conflict {
+			continue
 		}
 		if size += len(e.Key); size > maxListedBytes || len(l.ConflictKeys) == maxListed {
 			break

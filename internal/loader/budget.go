@@ -74,13 +74,13 @@ func (p *Pool) Join(env job.Env, table Table, b Budgets, unit job.Unit, first bo
 // Stint returns how many of n edits the budgets allow in a few seconds: at
 // least one. Working in stints keeps a step near its deadline, and what was
 // read of an item fresh when it is written.
-func (l *Loader) Stint(n int, edit func(i int) Edit) int {
+func (l *Loader) Stint(n int, readFirst bool, edit func(i int) Edit) int {
 	const seconds = 5
 	reads, writes := seconds*l.Reads.Allowance(), seconds*l.Writes.Allowance()
 	for i := range n {
 		e := edit(i)
 		reads, writes = reads-ReadUnits(len(e.After)), writes-e.Units()
-		if reads < 0 || writes < 0 {
+		if readFirst && reads < 0 || writes < 0 {
 			return max(1, i)
 		}
 	}

@@ -21,8 +21,11 @@ type Record struct {
 	ID    []byte // equal for equal keys
 	Value []byte
 	// Bookmark, in a part that can be read from the middle, is where the next
-	// record begins. Any other part must yield the same records every time.
+	// record begins. A part without must yield the same records every time,
 	Bookmark item.Item
+	// unless they are Fleeting. Such a part is read in one step, and after a
+	// crash its first records are staged twice.
+	Fleeting bool
 }
 
 // Input yields a part's records: those after a bookmark, or all if it is
@@ -86,11 +89,11 @@ func (s *scatter) readPart(ctx context.Context, input Input) (stopped bool, err 
 		s.pieces[bucket] = Pack(s.pieces[bucket], key, record.Value)
 		s.held += len(key) + len(record.Value)
 		s.at.Records++
-		if s.at.Bookmark = record.Bookmark; len(record.Bookmark) == 0 {
+		if s.at.Bookmark = record.Bookmark; len(record.Bookmark) == 0 && !record.Fleeting {
 			s.at.Skip = seen
 		}
 		// Reading at least as much as was skipped keeps the total work linear.
-		stop := !s.goOn(s.at.Records) && seen >= 2*skip
+		stop := !s.goOn(s.at.Records) && seen >= 2*skip && !record.Fleeting
 		if stop || s.held >= runBytes {
 			if ours, err := s.flush(ctx); stop || !ours || err != nil {
 				return true, err

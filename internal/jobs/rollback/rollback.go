@@ -165,6 +165,9 @@ func (j *Job) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 		result.Estimate, result.ConflictsAt = &estimate, ""
 		return job.Next{Result: result}, store.Clear(ctx, r.work(), "")
 	}
+	if err := store.Clear(ctx, journal.Scratch(r.journal.Store), ""); err != nil {
+		return job.Next{}, err
+	}
 	result, err = store.Decide(ctx, r.work(), resultKey, result)
 	return job.Next{Result: result}, err
 }

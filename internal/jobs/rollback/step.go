@@ -117,7 +117,7 @@ func (l *lane) edits(ctx context.Context, batch string) (edits []loader.Edit, er
 
 // revert changes back the first few edits, and moves p past them.
 func (l *lane) revert(ctx context.Context, edits []loader.Edit, p *progress) error {
-	edits = edits[:l.loader.Stint(min(len(edits), maxSlice), func(i int) loader.Edit { return edits[i] })]
+	edits = edits[:l.loader.Stint(min(len(edits), maxSlice), true, func(i int) loader.Edit { return edits[i] })]
 	outcomes, err := l.judge(ctx, edits)
 	if err == nil && !l.DryRun {
 		err = l.write(ctx, edits, outcomes)

@@ -1,0 +1,231 @@
+package load
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
+	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/store"
+)
+
+// The phases.
+const (
+	checking  = "check"
+	sorting   = "sort"
+	creating  = "create"
+	writing   = "write"
+	comparing = "compare" // in place of writing, in a guarded dry run
+)
+
+// stagers is how many units check or sort at once unless the request says. They
+// need memory and processors, where writers mostly wait.
+const stagers = 2
+
+// Job is an import, a restore or an undo.
+type Job struct {
+	env      job.Env
+	name     string
+	newFeed  func() Feed
+	pool     loader.Pool
+	rollback *rollback.Job
+}
+
+// New returns the job with the given name, whose input is a feed of one type.
+func New(env job.Env, name string, newFeed func() Feed) *Job {
+	return &Job{env: env, name: name, newFeed: newFeed, rollback: rollback.New(env)}
+}
+
+// phase returns a phase of r. The options travel in it, and not in the plan, so
+// that a job can be resumed at another pace.
+func (j *Job) phase(r *run, name string, units int, expected int64) (job.Next, error) {
+	workers := r.Workers()
+	if r.Concurrency == 0 && (name == checking || name == sorting) {
+		workers = stagers
+	}
+	data, err := json.Marshal(r.Options)
+	return job.Next{Phase: &job.Phase{
+		Job: j.name, ID: r.id, Name: name, Data: data,
+		TotalSegments: units, Concurrency: j.env.Concurrency(workers, units), Expected: expected,
+	}}, err
+}
+
+// Step implements job.Job.
+func (j *Job) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, until time.Time) (job.Cursor, error) {
+	if unit.Name == rollback.PhaseName {
+		return j.rollback.Step(ctx, unit, cursor, until)
+	}
+	r, err := j.open(ctx, unit.Phase)
+	if err == nil {
+		err = j.loadPlan(ctx, r)
+	}
+	if err != nil {
+		return cursor, err
+	}
+	switch unit.Name {
+	case checking:
+		return j.check(ctx, r, unit, until)
+	case sorting:
+		return j.sort(ctx, r, unit)
+	case creating:
+		return j.create(ctx, r, until)
+	}
+	return j.write(ctx, r, unit, until)
+}
+
+// Finish implements job.Job.
+func (j *Job) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
+	if phase.Name == rollback.PhaseName {
+		return rolledBack(j.rollback.Finish(ctx, phase))
+	}
+	r, err := j.open(ctx, phase)
+	if err != nil {
+		return job.Next{}, err
+	}
+	if next, over, err := r.over(ctx); over || err != nil {
+		return next, err
+	}
+	if err := j.loadPlan(ctx, r); err != nil {
+		return job.Next{}, err
+	}
+	if phase.Name == checking {
+		// A file that changed between two steps would have been read half and half.
+		if err := r.feed.Check(ctx, j.env); err != nil {
+			return job.Next{}, err
+		}
+		return j.phase(r, sorting, r.area().Buckets, 0)
+	}
+	s, err := r.staged(ctx)
+	switch {
+	case err != nil:
+		return job.Next{}, err
+	case phase.Name == sorting || phase.Name == creating:
+		return j.afterSort(ctx, r, s)
+	}
+	return j.conclude(ctx, r, s)
+}
+
+// afterSort returns the first phase that is still to do once the writes are staged.
+func (j *Job) afterSort(ctx context.Context, r *run, s staged) (job.Next, error) {
+	switch _, err := r.target(ctx); {
+	case r.DryRun && r.plan.Guarded && s.Lanes > 0:
+		return j.phase(r, comparing, s.Lanes, s.writes())
+	case r.DryRun:
+	case errors.Is(err, store.ErrNotFound):
+		return j.phase(r, creating, 1, 0)
+	case err != nil:
+		return job.Next{}, err
+	case s.Lanes > 0:
+		return j.phase(r, writing, s.Lanes, s.writes())
+	}
+	return j.conclude(ctx, r, s)
+}
+
+func (j *Job) create(ctx context.Context, r *run, until time.Time) (job.Cursor, error) {
+	creator, ok := r.feed.(Creator)
+	if !ok {
+		return job.Cursor{}, fmt.Errorf("%s cannot create a table", j.name)
+	}
+	for {
+		t, ready, err := creator.Create(ctx, j.env)
+		if err == nil && ready {
+			_, err = store.Decide(ctx, r.work, targetKey, loader.TableOf(t))
+		}
+		if err != nil || ready {
+			return job.Cursor{Done: err == nil}, err
+		}
+		if err := j.env.Clock.Sleep(ctx, time.Second); err != nil || !j.env.Clock.Now().Before(until) {
+			return job.Cursor{}, err
+		}
+	}
+}
+
+// Fail implements job.Job. A job that had not begun to write leaves nothing
+// behind. One that had is rolled back or, without a journal, left to be resumed.
+func (j *Job) Fail(ctx context.Context, phase job.Phase, _ string) (job.Next, error) {
+	if phase.Name == rollback.PhaseName {
+		return job.Next{}, nil
+	}
+	r, err := j.open(ctx, phase)
+	if err != nil {
+		return job.Next{}, err
+	}
+	if next, over, err := r.over(ctx); over || err != nil {
+		return next, err
+	}
+	jl, err := r.journal(ctx)
+	if errors.Is(err, store.ErrNotFound) && phase.Name != writing {
+		return job.Next{}, nil // an earlier try discarded it
+	} else if err != nil {
+		return job.Next{}, err
+	}
+	_, err = store.Load[staged](ctx, r.work, stagedKey)
+	switch untouched := errors.Is(err, store.ErrNotFound) && phase.Name != writing; {
+	case untouched || r.DryRun || phase.Name == creating:
+		return job.Next{}, r.discard(ctx, jl)
+	case jl == nil:
+		return job.Next{}, nil
+	}
+	// If every write was made, only tidying up failed, and running the job again does that.
+	if end, err := jl.Ended(ctx); err != nil || end != nil && end.Finished {
+		return job.Next{}, err
+	}
+	return rolledBack(j.rollback.After(ctx, phase, r.Journal, r.Limits))
+}
+
+// rolledBack makes a rollback's result that of the job which it undid.
+func rolledBack(next job.Next, err error) (job.Next, error) {
+	if result, ok := next.Result.(rollback.Result); ok {
+		next.Result = Result{Table: result.Tables[0], Journal: result.Journal, RolledBack: &result}
+	}
+	return next, err
+}
+
+func (r *run) journaled() bool { return !r.NoJournal && !r.DryRun }
+
+// journal returns the job's journal, or nil if it keeps none.
+func (r *run) journal(ctx context.Context) (*journal.Journal, error) {
+	if !r.journaled() {
+		return nil, nil
+	}
+	return journal.Open(ctx, r.place)
+}
+
+// discard removes every trace of a job that has not touched its table. What it
+// has staged goes before the plan, so that no other job can come upon it.
+func (r *run) discard(ctx context.Context, jl *journal.Journal) error {
+	err := r.work.Delete(ctx, stagedKey)
+	if err == nil {
+		err = store.Clear(ctx, r.work, stageFolder+"/")
+	}
+	if err == nil && jl != nil {
+		err = jl.Discard(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return store.Clear(ctx, r.work, "")
+}
+
+// over returns the job's result if it has one, and sees to its tidying up.
+func (r *run) over(ctx context.Context) (next job.Next, over bool, err error) {
+	end, err := store.Load[ending](ctx, r.work, resultKey)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return next, false, nil
+	case err != nil:
+		return next, false, err
+	case end.ID != r.id:
+		return next, false, fault.Usagef("%s holds the journal of job %s, which has finished; give each job a place of its own", r.place, end.ID)
+	}
+	if err := store.Clear(ctx, r.work, stageFolder+"/"); err != nil {
+		return next, false, err
+	}
+	return job.Next{Result: end.Result}, true, errors.Join(r.work.Delete(ctx, stagedKey), r.work.Delete(ctx, planKey))
+}
