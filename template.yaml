@@ -468,6 +468,16 @@ Resources:
           - Effect: Allow
             Action: s3:ListBucket
             Resource: !GetAtt WorkBucket.Arn
+          # A job's own working files, which are no part of the history.
+          - Effect: Allow
+            Action: [s3:PutObject, s3:DeleteObject]
+            Resource:
+              - !Sub
+                - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/jobs/*
+                - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
+              - !Sub
+                - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/pins/*
+                - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
 
   # What the plan and segment functions may do to the history.
   HistoryPolicy:
@@ -481,13 +491,14 @@ Resources:
             Resource: !Sub
               - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/*
               - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
-          # Without a retention, a job can remove its own working files and nothing else.
-          - Effect: Allow
-            Action: s3:DeleteObject
-            Resource: !Sub
-              - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/${Deletable}
-              - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
-                Deletable: !If [Prunes, "*", state/jobs/*]
+          - !If
+            - Prunes
+            - Effect: Allow
+              Action: s3:DeleteObject
+              Resource: !Sub
+                - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/*
+                - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
+            - !Ref AWS::NoValue
           - !If
             - Exports
             - Effect: Allow
@@ -580,14 +591,10 @@ Resources:
                   - dynamodb:BatchWriteItem
                 Resource: !Ref WritableTableArns
               - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject]
-                Resource:
-                  - !Sub
-                    - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/jobs/*
-                    - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
-                  - !Sub
-                    - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/journals/*
-                    - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
+                Action: s3:PutObject
+                Resource: !Sub
+                  - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/journals/*
+                  - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
               - !If
                 - HasTableKeys
                 - Effect: Allow

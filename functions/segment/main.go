@@ -16,6 +16,7 @@ import (
 
 func main() {
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
+	slog.SetLogLoggerLevel(slog.LevelError) // the runtime logs only failures
 	ctx := context.Background()
 	cfg, err := awsenv.Load(ctx, "", "")
 	if err != nil {

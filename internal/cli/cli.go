@@ -14,6 +14,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/awsenv"
 	"github.com/tidemark-db/tidemark/internal/clock"
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/stack"
 )
 
 // App is the command line's surroundings.
@@ -32,6 +33,8 @@ type command struct {
 	profile, region               string
 	archiveProfile, archiveRegion string
 	stack                         string
+
+	found *stack.Stack // see deployed
 }
 
 func (c *command) verbs() []*cobra.Command {

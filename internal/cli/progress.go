@@ -22,8 +22,9 @@ const (
 // progress shows a job's current phase on stderr: as a bar on a terminal, and
 // as an occasional line elsewhere.
 type progress struct {
-	c     *command
-	width int
+	c         *command
+	width     int
+	unitsOnly bool // no one counts the items
 
 	mu       sync.Mutex
 	phase    job.Phase
@@ -92,11 +93,15 @@ func (p *progress) update(change func()) {
 }
 
 func (p *progress) describe(wide bool) string {
-	text := humanize.Comma(p.items) + " items"
-	if wide {
-		text += fmt.Sprintf(", %d/%d done, %s", p.done, p.phase.TotalSegments, when.Span(p.c.Clock.Now().Sub(p.began)))
+	items := humanize.Comma(p.items) + " items"
+	units := fmt.Sprintf("%d/%d done, %s", p.done, p.phase.TotalSegments, when.Span(p.c.Clock.Now().Sub(p.began)))
+	switch {
+	case p.unitsOnly:
+		return units
+	case wide:
+		return items + ", " + units
 	}
-	return text
+	return items
 }
 
 func (p *progress) close() {

@@ -24,7 +24,12 @@ const (
 )
 
 // operands returns one value for each of a verb's named operands.
-func (c *command) operands(_ context.Context, args []string, names ...string) ([]string, error) {
+func (c *command) operands(ctx context.Context, args []string, names ...string) (_ []string, err error) {
+	if c.stack != "" {
+		if args, err = c.withStack(ctx, args, names); err != nil {
+			return nil, err
+		}
+	}
 	if len(args) != len(names) || slices.Contains(args, "") {
 		return nil, fault.Usagef("expected %s, but got %q", strings.Join(names, " "), args)
 	}

@@ -19,7 +19,11 @@ func (c *command) runJob(ctx context.Context, env job.Env, name, id string, requ
 	if err != nil {
 		return err
 	}
-	output, err := c.runHere(ctx, env, name, id, input)
+	run := c.runHere
+	if c.stack != "" {
+		run = c.runOnStack
+	}
+	output, err := run(ctx, env, name, id, input)
 	if err != nil && ctx.Err() != nil {
 		return errInterrupted
 	}

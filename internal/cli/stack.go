@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs"
+	"github.com/tidemark-db/tidemark/internal/stack"
+)
+
+// deployed returns the stack that --stack names.
+func (c *command) deployed(ctx context.Context) (*stack.Stack, error) {
+	if c.found != nil {
+		return c.found, nil
+	}
+	cfg, err := c.awsConfig(ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
+	if c.found, err = stack.Find(ctx, cfg, c.stack); err != nil {
+		return nil, err
+	}
+	c.archiveRegion = cmp.Or(c.archiveRegion, c.found.ArchiveRegion)
+	return c.found, nil
+}
+
+// withStack puts the stack's archive among the arguments, and its table unless
+// one is given, as a restore's is.
+func (c *command) withStack(ctx context.Context, args, names []string) ([]string, error) {
+	s, err := c.deployed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	own := map[string]string{archiveOperand: s.Archive}
+	given := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == archiveOperand })
+	switch {
+	case len(args) < len(given):
+		own[tableOperand] = s.Table
+	case len(args) > len(given) && len(given) < len(names):
+		return nil, fault.Usagef("--stack stands for ARCHIVE, so give one or the other")
+	}
+	for i, name := range names {
+		if value, ok := own[name]; ok && i <= len(args) {
+			args = slices.Insert(slices.Clone(args), i, value)
+		}
+	}
+	return args, nil
+}
+
+// runOnStack is runHere for --stack.
+func (c *command) runOnStack(ctx context.Context, env job.Env, name, id string, input json.RawMessage) (json.RawMessage, error) {
+	kind, err := jobs.Named(name)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.deployed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !kind.WritesTable && env.Table != "" && env.Table != s.Table {
+		return nil, fault.Usagef("stack %s keeps the history of table %s, not of %s", s.Name, s.Table, env.Table)
+	}
+	execution, err := s.Start(ctx, c.Clock.Now(), name, id, input)
+	if err != nil {
+		return nil, err
+	}
+	c.note("running as %s", execution.ARN)
+
+	bar := c.newProgress()
+	output, err := execution.Wait(ctx, c.Clock, bar.follow)
+	bar.close()
+	if ctx.Err() != nil {
+		c.note("the job goes on; to stop it: aws stepfunctions stop-execution --execution-arn %s", execution.ARN)
+	}
+	return output, err
+}
+
+// follow shows a phase on the state machine, which counts units and not items.
+func (p *progress) follow(now stack.Progress) {
+	if now.Phase.Name != p.phase.Name || now.Phase.TotalSegments != p.phase.TotalSegments {
+		p.unitsOnly = true
+		p.begin(now.Phase)
+	}
+	p.update(func() { p.done = now.Done })
+}
