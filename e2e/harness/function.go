@@ -3,7 +3,6 @@
 package harness
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/http"
@@ -37,37 +36,33 @@ type sandbox struct {
 
 var functionSource = regexp.MustCompile(`\./functions/\w+`)
 
-func (s *Stack) createFunction(id string, timeout int) (*function, error) {
+func (s *Stack) createFunction(id string, timeout int) error {
 	// The Makefile says which program a function is. It would build it for arm64.
 	recipe, err := exec.Command("make", "-C", s.world.Root, "--dry-run", "build-"+id).Output()
 	if err != nil {
-		return nil, fmt.Errorf("make build-%s: %w", id, err)
+		return fmt.Errorf("make build-%s: %w", id, err)
 	}
-	f := &function{stack: s, id: id, source: string(functionSource.Find(recipe))}
+	s.functions[id] = &function{stack: s, id: id, source: string(functionSource.Find(recipe))}
 	resource, lambda := s.Resources[id], s.world.kumo.URL
 	err = post(lambda+"/2015-03-31/functions", fmt.Sprintf(
 		`{"FunctionName":%q,"Role":%q,"Runtime":"provided.al2023","Handler":"bootstrap","Timeout":%d,"Code":{"ZipFile":""}}`,
 		resource.Name, resource.Properties["Role"], timeout))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// kumo queues invocations only for a function whose runtime it has heard from.
-	return f, post(lambda+"/_runtime/"+resource.Name+"/2018-06-01/runtime/invocation/none/response", "{}")
+	return post(lambda+"/_runtime/"+resource.Name+"/2018-06-01/runtime/invocation/none/response", "{}")
 }
 
 func (f *function) invoke(ctx context.Context, rw http.ResponseWriter, event []byte) {
 	err := f.scale(+1)
 	defer func() { _ = f.scale(-1) }()
-	var request *http.Request
-	if err == nil {
-		path := "/2015-03-31/functions/" + f.stack.Resources[f.id].Name + "/invocations"
-		request, err = http.NewRequestWithContext(ctx, http.MethodPost, path, bytes.NewReader(event))
-	}
 	if err != nil {
 		refuse(rw, "lambda", "HarnessError", err.Error())
 		return
 	}
-	forward(rw, request, f.stack.world.kumo.URL)
+	request := newPost("/2015-03-31/functions/"+f.stack.Resources[f.id].Name+"/invocations", string(event))
+	forward(rw, request.WithContext(ctx), f.stack.world.kumo.URL)
 }
 
 // scale counts invocations, and starts a process when none is free, as Lambda does.

@@ -4,6 +4,7 @@ package harness
 
 import (
 	"bytes"
+	_ "embed"
 	"fmt"
 	"net"
 	"os/exec"
@@ -11,6 +12,9 @@ import (
 	"sync"
 	"time"
 )
+
+//go:embed moto_server.py
+var motoServer string
 
 // process is a program that runs until it is killed.
 type process struct {
@@ -71,7 +75,7 @@ func (w *World) startDynamoDB() (string, error) {
 func (w *World) startMoto() (string, error) {
 	// moto's interpreter looks for Lambda and S3 on localhost at MOTO_PORT.
 	_, gatewayPort, _ := net.SplitHostPort(w.gateway.Listener.Addr().String())
-	url, err := w.startServer("python", []string{"MOTO_PORT=" + gatewayPort}, "-m", "moto.server", "-H", "127.0.0.1", "-p")
+	url, err := w.startServer("python", []string{"MOTO_PORT=" + gatewayPort}, "-c", motoServer, "-H", "127.0.0.1", "-p")
 	if err != nil {
 		return "", err
 	}

@@ -69,7 +69,7 @@ func (w *World) Deploy(t testing.TB, parameters Parameters, timeouts ...Timeout)
 			if i := slices.IndexFunc(timeouts, func(o Timeout) bool { return o.Function == id }); i >= 0 {
 				seconds = timeouts[i].Seconds
 			}
-			s.functions[id], err = s.createFunction(id, seconds)
+			err = s.createFunction(id, seconds)
 		case "AWS::StepFunctions::StateMachine":
 			var definition []byte
 			definition, err = s.Definition(id)

@@ -166,9 +166,17 @@ func Eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// post sends JSON to an emulator's own API.
+// newPost returns a request for an emulator's own API. kumo finds the service by the credential's scope.
+func newPost(url, body string) *http.Request {
+	request := httptest.NewRequest(http.MethodPost, url, strings.NewReader(body))
+	request.RequestURI = ""
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Authorization", "AWS4-HMAC-SHA256 Credential="+userKey+"/20260101/"+Region+"/lambda/aws4_request")
+	return request
+}
+
 func post(url, body string) error {
-	response, err := http.Post(url, "application/json", strings.NewReader(body))
+	response, err := http.DefaultClient.Do(newPost(url, body))
 	if err != nil {
 		return err
 	}
