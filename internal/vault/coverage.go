@@ -71,6 +71,16 @@ func (h *Head) Tidemark() time.Time {
 	return settled(verified)
 }
 
+// Target returns the time through which every shard has to be verified for the
+// tidemark to reach now, and the first second of a snapshot that has just ended.
+func (h *Head) Target(now time.Time) time.Time {
+	second := now.Truncate(time.Second)
+	if n := len(h.Snapshots); n > 0 {
+		second = latest(second, earliest(h.Snapshots[n-1].First(), second.Add(Settle)))
+	}
+	return second.Add(Settle)
+}
+
 // Complete returns an error unless the log holds every change from one second
 // through another.
 func (h *Head) Complete(from, to time.Time) error {

@@ -105,7 +105,20 @@ func (h *Head) newPending(id string, now time.Time) Pending {
 	return p
 }
 
+// CheckIdle returns ErrBusy if a snapshot seems to be running.
+func (a *Archive) CheckIdle(ctx context.Context, h *Head, now time.Time) error {
+	for _, p := range h.Pending {
+		if err := a.checkSilent(ctx, p, now); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (a *Archive) checkSilent(ctx context.Context, p Pending, now time.Time) error {
+	if p.Failure != "" {
+		return nil
+	}
 	heard, err := a.LastHeard(ctx, p.ID)
 	if heard = latest(heard, p.Started); err != nil || now.Sub(heard) > Silence {
 		return err

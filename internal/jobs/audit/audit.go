@@ -75,6 +75,7 @@ func (j audit) Plan(ctx context.Context, id string, request json.RawMessage) (jo
 	if err != nil {
 		return job.Next{}, err
 	}
+	began := j.Clock.Now()
 	head, err := site.survey(ctx, j.Env, r.Request)
 	if err != nil {
 		return job.Next{}, err
@@ -86,7 +87,11 @@ func (j audit) Plan(ctx context.Context, id string, request json.RawMessage) (jo
 	if r.Recovered, err = capture.Recover(ctx, j.Env, site.Archive); err != nil {
 		j.Log.ErrorContext(ctx, "discarded batches not recovered", "error", err)
 	}
-	r.Target = j.Clock.Now()
+	// Waiting these few seconds puts all that came before the audit behind the tidemark.
+	r.Target = head.Target(began)
+	if err := j.Clock.Sleep(ctx, r.Target.Sub(j.Clock.Now())); err != nil {
+		return job.Next{}, err
+	}
 	return j.phase(id, r, len(head.Reading().Ready()))
 }
 

@@ -9,8 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/awsenv"
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/table"
 	"github.com/tidemark-db/tidemark/internal/vault"
@@ -113,6 +115,7 @@ func (j *snapshot) begin(ctx context.Context, archive *vault.Archive, p *plan) (
 		})
 	} else {
 		var pending vault.Pending
+		j.survey(ctx, archive, p.Table.Table)
 		pending, err = archive.Begin(ctx, p.ID, j.Clock.Now(), p.Asked.Fresh)
 		p.Started, p.Replay = pending.Started, pending.Replay
 	}
@@ -120,6 +123,15 @@ func (j *snapshot) begin(ctx context.Context, archive *vault.Archive, p *plan) (
 		return nil, explainBusy(err)
 	}
 	return store.Decide(ctx, j.Archive, planKey(p.ID), p)
+}
+
+// survey opens the stream's shards, so that the snapshot can start a replay.
+// If that fails the snapshot is still worth taking, and the next survey records
+// whatever it then lacks as a gap.
+func (j *snapshot) survey(ctx context.Context, archive *vault.Archive, t table.Table) {
+	if _, err := audit.Survey(ctx, j.Env, archive, t); err != nil && ctx.Err() == nil {
+		j.Log.WarnContext(ctx, "the stream's shards were not listed, so this snapshot may not start a history", "error", awsenv.Explain(err))
+	}
 }
 
 // resume takes a job up again, if the request fits its plan.
