@@ -40,9 +40,9 @@ type command struct {
 func (c *command) verbs() []*cobra.Command {
 	return []*cobra.Command{
 		c.snapshotVerb(),
-		// sync
-		// status
-		// changes
+		c.syncVerb(),
+		c.statusVerb(),
+		c.changesVerb(),
 		// export
 		// verify
 		// restore

@@ -2,12 +2,14 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	"golang.org/x/term"
 
@@ -37,11 +39,36 @@ func printable(text string) string {
 	for _, r := range text {
 		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
 			b.WriteRune(r)
-		} else {
-			fmt.Fprintf(&b, `\u%04x`, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
 	return b.String()
+}
+
+// dataOut returns stdout for items. A terminal gets them printable, which
+// inside a JSON string is the same text; anything else gets the exact bytes.
+func (c *command) dataOut() io.Writer {
+	if columns(c.Stdout) == 0 {
+		return c.Stdout
+	}
+	return &terminal{w: c.Stdout}
+}
+
+// terminal makes what is written printable, a whole line at a time.
+type terminal struct {
+	w       io.Writer
+	partial []byte
+}
+
+func (t *terminal) Write(p []byte) (int, error) {
+	t.partial = append(t.partial, p...)
+	end := bytes.LastIndexByte(t.partial, '\n') + 1
+	_, err := io.WriteString(t.w, printable(strings.ReplaceAll(string(t.partial[:end]), "\r\n", "\n")))
+	t.partial = t.partial[end:]
+	return len(p), err
 }
 
 // confirm asks a question unless --yes was given, and fails on any answer but yes.

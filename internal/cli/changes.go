@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/change"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/internal/when"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+// changeLine is a line of the changes verb's output.
+type changeLine struct {
+	Op       change.Op `json:"op"`
+	Key      item.Item `json:"key"`
+	Before   item.Item `json:"before"`
+	After    item.Item `json:"after"`
+	Millis   int64     `json:"ts_ms"`
+	Table    string    `json:"table"`
+	Sequence string    `json:"sequence_number"`
+	Shard    string    `json:"shard_id"`
+	EventID  string    `json:"event_id"`
+	TTL      bool      `json:"ttl"`
+	Cursor   string    `json:"cursor,omitempty"`
+	Unproven bool      `json:"unproven,omitempty"`
+}
+
+func (c *command) changesVerb() *cobra.Command {
+	var feed vault.Feed
+	var key, format string
+	verb := &cobra.Command{
+		Use:   "changes ARCHIVE",
+		Short: "Print the change log, once each and in order",
+		Long: `Changes prints one line of JSON for each change. Each line's cursor, given to
+--after, resumes behind it and misses no change that arrived late. It exits 3 if
+a gap lies in the range, and 4 if the range goes past the tidemark.`,
+		Example: `  tidemark changes s3://backups/orders --from "15m ago"
+  tidemark changes ./archive --key '{"id":"order-7"}' --format json
+  tidemark changes ./archive --after 3f9a01c2-18211`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			operands, err := c.operands(verb.Context(), args, archiveOperand)
+			if err != nil {
+				return err
+			}
+			archive, head, err := c.openArchive(verb.Context(), operands[0])
+			if err != nil {
+				return err
+			}
+			if verb.Flags().Changed("key") {
+				if feed.Key, err = change.ParseKey(archive.Key, []byte(key)); err != nil {
+					return fault.Usagef("--key: %w", err)
+				}
+			}
+			return c.printChanges(verb.Context(), archive, head, feed, format == "json")
+		},
+	}
+	c.timeFlag(verb, &feed.From, "from", "the first second")
+	c.timeFlag(verb, &feed.To, "to", "the last second")
+	verb.Flags().StringVar(&key, "key", "", "only this item's changes; plain or DynamoDB JSON")
+	verb.Flags().StringVar(&feed.After, "after", "", "only the changes after this cursor")
+	verb.Flags().BoolVar(&feed.Unproven, "unproven", false, "go on into what is captured but not yet proven")
+	choiceFlag(verb, &format, "format", "how items are written", "dynamodb-json", "json")
+	return verb
+}
+
+func (c *command) printChanges(ctx context.Context, archive *vault.Archive, head *vault.Head, feed vault.Feed, plain bool) error {
+	switch since := head.Since(); {
+	case since.IsZero():
+		c.note("The archive has no proven changes: its table's stream has not been read.")
+	case !feed.From.IsZero() && feed.From.Before(since):
+		c.note("The log is complete only from %s.", when.Stamp(since))
+	}
+	if feed.Unproven {
+		c.note("Changes marked unproven may have others missing among them.")
+	}
+	out := bufio.NewWriterSize(c.dataOut(), 64<<10)
+	lines := json.NewEncoder(out)
+	lines.SetEscapeHTML(false)
+
+	var gaps error
+	for next, err := range archive.Feed(ctx, head, feed) {
+		if errors.Is(err, vault.ErrGap) {
+			gaps = errors.Join(gaps, err)
+			continue
+		}
+		var line changeLine
+		if err == nil {
+			line, err = lineOf(head, next, plain)
+		}
+		if err == nil {
+			err = lines.Encode(line)
+		}
+		if err != nil {
+			return errors.Join(gaps, err, out.Flush())
+		}
+	}
+	return errors.Join(gaps, out.Flush())
+}
+
+func lineOf(head *vault.Head, c vault.Change, plain bool) (changeLine, error) {
+	line := changeLine{
+		c.Op, c.Key, c.Before, c.After, c.Time.UnixMilli(), head.Label.Table.Name, c.Sequence, c.Shard, c.EventID, c.TTL, "", c.Unproven,
+	}
+	if !c.Unproven {
+		line.Cursor = head.Cursor(c)
+	}
+	for _, it := range []*item.Item{&line.Key, &line.Before, &line.After} {
+		if plain && len(*it) > 0 {
+			var err error
+			if *it, err = it.AppendPlain(nil); err != nil {
+				return line, fmt.Errorf("change %s: %w", c.EventID, err)
+			}
+		}
+	}
+	return line, nil
+}

@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/awsenv"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/audit"
+	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+type syncer struct {
+	*command
+	env     job.Env
+	request audit.Request
+	onGap   string
+	watch   bool
+	every   time.Duration
+}
+
+func (c *command) syncVerb() *cobra.Command {
+	s := &syncer{command: c, every: 5 * time.Second}
+	verb := &cobra.Command{
+		Use:   "sync TABLE ARCHIVE",
+		Short: "Read the table's stream into the archive, and move the tidemark",
+		Long: `Sync logs and proves every change made before it began. DynamoDB keeps changes
+for 24 hours, so run it at least every 23, or keep it running with --watch.`,
+		Example: `  tidemark sync orders s3://backups/orders
+  tidemark sync orders ./archive --watch --on-gap resnapshot`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			operands, err := c.operands(verb.Context(), args, tableOperand, archiveOperand)
+			if err != nil {
+				return err
+			}
+			if s.env, err = c.env(verb.Context(), operands[0], operands[1]); err != nil {
+				return err
+			}
+			if s.watch {
+				return s.keepUp(verb.Context())
+			}
+			return s.once(verb.Context())
+		},
+	}
+	verb.Flags().BoolVar(&s.watch, "watch", false, "go on until interrupted")
+	durationFlag(verb, &s.every, "every", "pause between the passes of --watch (default 5s)")
+	choiceFlag(verb, &s.request.Start, "start", "where an archive's first sync begins", "trim-horizon", "latest")
+	choiceFlag(verb, &s.onGap, "on-gap", "exit 3 on a gap, or mend it with a snapshot", "fail", "resnapshot")
+	verb.Flags().IntVar(&s.request.EmptyPages, "empty-pages", 100, "empty pages in a row that show an open shard has caught up")
+	return verb
+}
+
+func (s *syncer) keepUp(ctx context.Context) error {
+	for {
+		err := s.once(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil // the usual way to end a watch
+		case fault.Transient(err):
+			s.note("will try again: %s", awsenv.Explain(err))
+		case err != nil:
+			return err
+		}
+		_ = s.Clock.Sleep(ctx, s.every) // the next pass notices an interruption
+	}
+}
+
+func (s *syncer) once(ctx context.Context) error {
+	result, gaps, err := s.audit(ctx)
+	if err == nil && len(gaps) > 0 && s.onGap == "resnapshot" && !gaps[len(gaps)-1].To.IsZero() {
+		s.note("%s; taking a snapshot", gaps[0])
+		if err = s.runJob(ctx, s.env, snapshot.Name, job.NewID(s.Clock.Now()), snapshot.Request{Resume: true}, &snapshot.Result{}); err == nil {
+			before := result.Changes
+			result, gaps, err = s.audit(ctx)
+			result.Changes += before
+		}
+	}
+	if err == nil {
+		err = s.show(result, func(w io.Writer) { describeSync(w, result) })
+	}
+	if len(gaps) > 0 {
+		return errors.Join(fault.Damagef("%s; a new snapshot mends this", gaps[0]), err)
+	}
+	if err == nil && !result.CaughtUp {
+		s.note("The tidemark is held back by a shard that cannot be read to its end yet, or whose children are not listed yet.")
+	}
+	return err
+}
+
+// audit runs the job, and returns the archive's unmended gaps whether or not it succeeds.
+func (s *syncer) audit(ctx context.Context) (result audit.Result, gaps []vault.Gap, err error) {
+	err = s.runJob(ctx, s.env, audit.Name, job.NewID(s.Clock.Now()), s.request, &result)
+	archive, readErr := vault.Open(ctx, s.env.Archive)
+	if readErr == nil {
+		var head *vault.Head
+		if head, readErr = archive.Head(ctx); readErr == nil {
+			gaps = head.Unmended()
+		}
+	}
+	if err == nil {
+		err = readErr
+	}
+	return result, gaps, err
+}
+
+func describeSync(w io.Writer, r audit.Result) {
+	tidemark := "There is no tidemark yet"
+	if !r.Tidemark.IsZero() {
+		tidemark = "The tidemark is " + when.Stamp(r.Tidemark)
+	}
+	fmt.Fprintf(w, "Logged %s %s. %s.\n", humanize.Comma(r.Changes), english.PluralWord(int(r.Changes), "change", ""), tidemark)
+}

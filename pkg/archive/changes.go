@@ -1,0 +1,60 @@
+package archive
+
+import (
+	"bytes"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+// Change is one write to the table.
+type Change struct {
+	Op     string // "c" for create, "u" for update, "d" for delete
+	Key    item.Item
+	Before item.Item // empty for a create, and on a stream with new images only
+	After  item.Item // empty for a delete
+	Time   time.Time // to the second; it does not order changes
+	TTL    bool      // DynamoDB's own expiry made it
+
+	ShardID, SequenceNumber, EventID string
+
+	// Cursor resumes after this change. It is empty if the change is unproven,
+	// since that one will come again when it is proven.
+	Cursor string
+}
+
+// Selection picks changes. The zero Selection picks every proven one.
+type Selection struct {
+	From, To time.Time // both included; zero leaves that end open
+	Key      item.Item // only this item's
+	After    string    // only those after a Cursor, however late they arrived
+	Unproven bool      // go on into what is captured but not yet proven
+}
+
+// Changes yields the selected changes once each, and each key's in the order
+// they happened. A gap is yielded in its place as an error that is [ErrGap],
+// and the loop may go on past it. Any other error ends the sequence.
+func (a *Archive) Changes(ctx context.Context, s Selection) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
+		head, err := a.vault.Head(ctx)
+		if err != nil {
+			yield(Change{}, err)
+			return
+		}
+		for c, err := range a.vault.Feed(ctx, head, vault.Feed(s)) {
+			out := Change{
+				Op: string(c.Op), Key: bytes.Clone(c.Key), Before: bytes.Clone(c.Before), After: bytes.Clone(c.After),
+				Time: c.Time, TTL: c.TTL, ShardID: c.Shard, SequenceNumber: c.Sequence, EventID: c.EventID,
+			}
+			if err == nil && !c.Unproven {
+				out.Cursor = head.Cursor(c)
+			}
+			if !yield(out, err) {
+				return
+			}
+		}
+	}
+}
