@@ -51,7 +51,7 @@ func (c *command) verbs() []*cobra.Command {
 		// rollback
 		// sweep
 		// prune
-		// doctor
+		c.doctorVerb(),
 	}
 }
 

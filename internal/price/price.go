@@ -35,6 +35,16 @@ const (
 	S3GBMonth = 0.023
 )
 
+// CloudWatch, each for a month.
+const (
+	Dashboard   = 3.00
+	Metric      = 0.30
+	AlarmMetric = 0.10 // each metric that an alarm watches
+)
+
+// Compression is how many times smaller estimates take items to be once gzipped.
+const Compression = 3
+
 // ScanUnits returns the read units that scanning so many bytes of items takes.
 func ScanUnits(bytes int64, consistent bool) float64 {
 	if consistent {

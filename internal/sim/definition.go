@@ -153,6 +153,9 @@ func (t *Table) describe(status string) object {
 	if d.OnDemandThroughput != nil {
 		out["OnDemandThroughput"] = d.OnDemandThroughput
 	}
+	if t.replicas != nil {
+		out["Replicas"] = t.replicas
+	}
 	if d.TableClass != "" {
 		out["TableClassSummary"] = object{"TableClass": d.TableClass}
 	}

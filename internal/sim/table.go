@@ -34,6 +34,7 @@ type Table struct {
 	definition definition
 	ttl        string
 	recovery   bool // point-in-time recovery
+	replicas   []object
 	reported   *statistics
 	stream     *Stream // the latest, even if disabled
 
@@ -111,6 +112,12 @@ func (t *Table) SetTTL(attribute string) {
 func (t *Table) Report(items, bytes int64) {
 	defer t.aws.lock()()
 	t.reported = &statistics{items, bytes}
+}
+
+// Replicate makes DescribeTable list a replica, as it does for a global table.
+func (t *Table) Replicate(region string) {
+	defer t.aws.lock()()
+	t.replicas = append(t.replicas, object{"RegionName": region, "ReplicaStatus": "ACTIVE"})
 }
 
 // Put writes items.

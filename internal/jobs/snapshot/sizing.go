@@ -28,8 +28,8 @@ const (
 	// A worker with less than this would overdraw its share with its smallest page.
 	leastUnitsPerWorker = 4
 
-	// For estimates only: how fast one worker reads, and how well items compress.
-	workerBytesPerSecond, compression = 10 << 20, 3
+	// For estimates only: how fast one worker reads.
+	workerBytesPerSecond = 10 << 20
 )
 
 // pace is how hard to read. It travels as the phase's Data.
@@ -119,7 +119,7 @@ func Estimate(ctx context.Context, env job.Env, r Request) (Forecast, error) {
 	f.Items, f.TableBytes = sizeOf(p.Table.Table, r.Index)
 	f.ReadUnits = math.Ceil(price.ScanUnits(f.TableBytes, r.consistentOn(p.Table.Description))) + float64(f.TotalSegments)
 	f.Seconds = math.Ceil(max((f.ReadUnits-p.Pace.HeadStart)/f.MaxRCU, float64(f.TableBytes)/float64(f.Concurrency)/workerBytesPerSecond, 1))
-	stored := float64(f.TableBytes) / compression
+	stored := float64(f.TableBytes) / price.Compression
 	parts := float64(f.TotalSegments) + max(stored/partBytes, f.Seconds*float64(f.Concurrency)/oldestPart.Seconds())
 	f.Dollars = f.ReadUnits*price.ReadUnit + 2*parts*price.S3Put // each part, and the progress after it
 	f.DollarsAMonth = stored / price.GB * price.S3GBMonth

@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/doctor"
+	"github.com/tidemark-db/tidemark/internal/price"
+)
+
+func (c *command) doctorVerb() *cobra.Command {
+	var options doctor.Options
+	verb := &cobra.Command{
+		Use:   "doctor TABLE [ARCHIVE]",
+		Short: "Check a table before a deploy, and estimate the bill",
+		Long: `Check a table, its stream, its archive and your rights to read them. Print the
+command that deploys a stack for it, and a month's cost beside DynamoDB's own
+point-in-time recovery and exports.
+
+Without an ARCHIVE the stack makes its own bucket. This verb changes nothing; it
+reads one item and at most one stream record, and shows neither.`,
+		Example: `  tidemark doctor orders
+  tidemark doctor orders s3://backups/prod/orders --writes 200 --keep 90d`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			ctx, names := verb.Context(), []string{tableOperand}
+			if len(args) > 1 || c.stack != "" {
+				names = append(names, archiveOperand)
+			}
+			operands, err := c.operands(ctx, args, names...)
+			if err != nil {
+				return err
+			}
+			env, err := c.env(ctx, operands[0], append(operands, "")[1])
+			if err != nil {
+				return err
+			}
+			options.Profile, options.ArchiveRegion = c.profile, c.archiveRegion
+			report, err := doctor.Examine(ctx, env, options)
+			if err != nil {
+				return err
+			}
+			if c.stack != "" { // the line would deploy a second stack on the same archive
+				report.Deploy = ""
+			}
+			return errors.Join(c.show(report, func(w io.Writer) { printReport(w, report, options) }), report.Err())
+		},
+	}
+	durationFlag(verb, &options.Keep, "keep", "how much history the stack keeps (default: all, priced as 35d)")
+	verb.Flags().Var(&parsedFlag{kind: "N", parse: func(text string) (err error) {
+		options.Writes, err = strconv.ParseFloat(text, 64)
+		if valid := err == nil && 0 < options.Writes && options.Writes <= 1e9; !valid {
+			return errors.New("give a number above 0 and up to a billion")
+		}
+		return nil
+	}}, "writes", "the table's average writes a second (default: 1% of its items a day)")
+	return verb
+}
+
+func printReport(w io.Writer, r doctor.Report, options doctor.Options) {
+	fmt.Fprintf(w, "table %s\n", r.Table)
+	for _, check := range r.Checks {
+		fmt.Fprintf(w, "  %-4s  %-8s  %s\n", check.Verdict, check.Name, check.Detail)
+	}
+	if r.Deploy != "" {
+		fmt.Fprintf(w, "\nTo deploy, from a checkout of Tidemark:\n  %s\n", r.Deploy)
+	}
+
+	ours, native, assumes := r.Bill.Tidemark, r.Bill.Native, r.Bill.Assumes
+	fmt.Fprintf(w, "\nAn estimate for one month, at %s:\n", r.Bill.Basis)
+	fmt.Fprintf(w, "  %-28s %12s %12s\n", "", "Tidemark", "Native")
+	row := func(name string, ours, native float64) {
+		fmt.Fprintf(w, "  %-28s %12s %12s\n", name, price.Format(ours), price.Format(native))
+	}
+	row("weekly snapshots or exports", ours.Copies, native.Copies)
+	row("change log or recovery", ours.Changes, native.Changes)
+	row("storage in S3", ours.Storage, native.Storage)
+	row("alarms and dashboard", ours.Monitoring, native.Monitoring)
+	row("total", ours.Total, native.Total)
+
+	fmt.Fprintf(w, "\n%s\n", compareBills(r.Bill))
+	if assumes.Shards == 0 {
+		fmt.Fprintln(w, "With no stream Tidemark keeps no changes, so the two are not alike.")
+	} else {
+		fmt.Fprintf(w, "This assumes %s writes a second (--writes); open shards: %d.\n", humanize.Commaf(math.Ceil(assumes.Writes*100)/100), assumes.Shards)
+	}
+	if options.Keep == 0 {
+		fmt.Fprintf(w, "Storage is for %.0f days. Without --keep the stack deletes nothing, and it grows.\n", assumes.KeepDays)
+	}
+}
+
+func compareBills(b doctor.Bill) string {
+	alone := fmt.Sprintf("Point-in-time recovery alone, with no copy in S3, is %s.", price.Format(b.Recovery))
+	switch {
+	case b.Native.Total <= b.Tidemark.Total:
+		return "Native recovery with exports is cheaper for this table.\n" + alone
+	case b.Recovery <= b.Tidemark.Total:
+		return "Tidemark is cheaper than native recovery with exports, but not than recovery alone.\n" + alone
+	}
+	return "Tidemark is cheaper for this table.\n" + alone
+}
