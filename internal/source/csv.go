@@ -60,6 +60,9 @@ func (r *rowReader) item(cells []cell) (item.Item, error) {
 	if err := r.checkShape(cells); err != nil {
 		return nil, err
 	}
+	if err := r.doubt(cells); err != nil {
+		return nil, err
+	}
 	r.attributes = r.attributes[:0]
 	for i, c := range cells[:min(len(cells), len(r.columns))] {
 		column := r.columns[i]
@@ -67,10 +70,9 @@ func (r *rowReader) item(cells []cell) (item.Item, error) {
 		case r.opts.CSVUnescape && len(c.text) > 0:
 			c.text = bytes.TrimPrefix(c.text, []byte(guard))
 		case r.opts.CSVUnescape && c.quoted && (column.kind == "S" || column.kind == "B"):
+			// Empty, and not missing.
 		case len(c.text) == 0 || column.kind != "S" && len(bytes.TrimSpace(c.text)) == 0:
 			continue
-		case r.likeExport && r.opts.Format != CSV && isExportCell(c, column.kind):
-			return nil, errOwnExport
 		}
 		v, err := cellValue(c.text, column.kind)
 		if err != nil {

@@ -15,6 +15,7 @@ var errIon = errors.New("this is Amazon Ion, which Tidemark does not read; expor
 var foreign = []struct{ magic, name string }{
 	{"PK\x03\x04", "a zip file or an Excel workbook; unpack it, or save the sheet as CSV UTF-8"},
 	{"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV UTF-8"},
+	{"```", "text in a Markdown fence; remove the lines with ```"},
 	{"PAR1\x15", "Parquet; import JSON or CSV"},
 	{"\xfd7zXZ", "compressed with xz; use gzip or zstd"},
 	{"BZh91AY&SY", "compressed with bzip2; use gzip or zstd"},

@@ -3,7 +3,6 @@ package source
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -124,33 +123,4 @@ func newHeader(d dialect, cells []cell, opts Options) (*header, error) {
 		}
 	}
 	return h, nil
-}
-
-// guard is what the export verb puts before text that a spreadsheet would convert.
-const guard = "'"
-
-var errOwnExport = errors.New("this looks like a CSV file from `tidemark export`, which does not keep every type, so importing it would change items; " +
-	"import a dynamodb-json export, or give --csv-unescape with --csv-types, or --format csv to take each cell as it stands")
-
-// isExportHeader looks for quoted names, sorted after the key's, and a CRLF.
-func isExportHeader(cells []cell, raw []byte, opts Options) bool {
-	opts.CSVUnescape = true
-	var names []string
-	for _, c := range cells {
-		if !c.quoted {
-			return false
-		}
-		names = append(names, columnName(c, opts))
-	}
-	// The source table's key, of one attribute or two, need not be this table's.
-	return bytes.HasSuffix(raw, []byte("\"\r\n")) && slices.IsSorted(names[min(2, len(names)):])
-}
-
-// isExportCell reports whether the export verb writes a cell like this one for
-// something other than the cell's own text.
-func isExportCell(c cell, kind string) bool {
-	if len(c.text) == 0 {
-		return false
-	}
-	return bytes.HasPrefix(c.text, []byte(guard)) || kind == "S" && (!c.quoted || c.text[0] == '{' || c.text[0] == '[')
 }

@@ -83,11 +83,13 @@ func (r jsonReader) value() ([]byte, error) {
 // object first. One that is too long for that cannot be an item.
 func (r jsonReader) object() error {
 	object, err := r.value()
-	if errors.Is(err, errTooLong) || err == nil && r.shapes.isScan(object) {
-		return r.scanOutput()
-	}
-	if err != nil {
+	switch {
+	case errors.Is(err, errTooLong):
+		return r.scanOutput(err)
+	case err != nil:
 		return err
+	case r.shapes.isScan(object):
+		return r.scanOutput(atLine(r.line, "the object has neither the table's key %q nor just the members of a scan's output", r.shapes.Key.Partition.Name))
 	}
 	return r.record(object, 0)
 }
@@ -128,9 +130,9 @@ func (r jsonReader) array() error {
 	}
 }
 
-// scanOutput streams the Items of an object, and skips what a response has beside them.
-func (r jsonReader) scanOutput() error {
-	tooLong := &lineError{r.line, errTooLong}
+// scanOutput streams the Items of an object, and skips what a response has
+// beside them. It returns notScan if the object has anything else.
+func (r jsonReader) scanOutput(notScan error) error {
 	r.consume(len("{"))
 	for {
 		switch c, err := r.next(","); {
@@ -158,7 +160,7 @@ func (r jsonReader) scanOutput() error {
 				return err
 			}
 		default:
-			return tooLong
+			return notScan
 		}
 	}
 }

@@ -123,7 +123,7 @@ func (f folder) readChecked(ctx context.Context, key string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		// The documentation does not say whether it is in hex or base64.
+		// DynamoDB writes base64, but its documentation does not promise that.
 		if want := string(bytes.TrimSpace(text)); !strings.EqualFold(want, hex.EncodeToString(sum[:])) && want != base64.StdEncoding.EncodeToString(sum[:]) {
 			return nil, fault.Damagef("%s is damaged: its checksum does not match %s", store.Locate(f, key), path.Base(beside))
 		}

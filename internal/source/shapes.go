@@ -16,16 +16,14 @@ var responseFields = []string{
 // shapes tells the kinds of JSON record apart by the table's partition key.
 // Every item has one and it is never a map, so an object that holds it as
 // {"S":"a"} is DynamoDB JSON, one that holds it as "a" is plain JSON, and one
-// without it can only be a wrapper. No item is ever mistaken for another shape.
+// without it can only be a wrapper.
 type shapes struct {
 	Options
 	binaryKeys []string
-	beside     []string // the responseFields that are not the partition key
 }
 
 func shapesFor(opts Options) shapes {
 	s := shapes{Options: opts}
-	s.beside = slices.DeleteFunc(slices.Clone(responseFields), func(name string) bool { return name == opts.Key.Partition.Name })
 	for _, a := range opts.keyAttributes() {
 		if a.Type == string(ddbjson.B) {
 			s.binaryKeys = append(s.binaryKeys, a.Name)
@@ -34,17 +32,27 @@ func shapesFor(opts Options) shapes {
 	return s
 }
 
-func (s shapes) isScan(object []byte) bool {
-	parts := unwrap(object, s.beside, "Items")
-	return parts != nil && parts[0] != nil && parts[0][0] == '['
+// isScan looks for an array of Items in an object that is not an item itself.
+func (s shapes) isScan(object []byte) (hasItems bool) {
+	for m, err := range ddbjson.Members(object) {
+		switch {
+		case err != nil:
+		case string(m.Name) == "Items" && m.JSON[0] == '[':
+			hasItems = true
+		case string(m.Name) == s.Key.Partition.Name:
+			return false
+		}
+	}
+	return hasItems
 }
 
 func (s shapes) record(object []byte) (Record, error) {
-	if parts := unwrap(object, s.beside, "Item"); parts != nil && s.holdsItem(parts[0]) {
+	if parts := unwrap(object, responseFields, "Item"); parts != nil && s.holdsItem(parts[0]) {
 		return s.put(parts[0])
 	}
 	// A line of DynamoDB's incremental export.
-	if parts := unwrap(object, []string{"OldImage"}, "Keys", "Metadata", "NewImage"); parts != nil && s.holdsItem(parts[0]) && isMetadata(parts[1]) {
+	parts := unwrap(object, []string{"OldImage"}, "Keys", "Metadata", "NewImage")
+	if parts != nil && s.holdsItem(parts[0]) && isMetadata(parts[1]) {
 		if parts[2] == nil {
 			return s.delete(parts[0])
 		}

@@ -76,11 +76,11 @@ func read(ctx context.Context, open store.Opener, file File, opts Options, emit 
 
 	at, located := errors.AsType[*lineError](err)
 	switch {
-	case err == nil || errors.Is(err, errStopped):
+	case errors.Is(err, errStopped):
 		return err
 	case raw.err != nil:
 		return fmt.Errorf("reading %s: %w", file, raw.err)
-	case fault.KindOf(err) == fault.Damage:
+	case err == nil || fault.KindOf(err) == fault.Damage:
 		return err
 	case located:
 		return fault.Usagef("%s line %d: %w", file, at.line, at.err)
@@ -137,6 +137,8 @@ type lineError struct {
 }
 
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.err) }
+
+func (e *lineError) Unwrap() error { return e.err }
 
 func atLine(line int, format string, args ...any) error {
 	return &lineError{line, fmt.Errorf(format, args...)}

@@ -61,12 +61,14 @@ func (t *text) fill() error {
 		t.buf = make([]byte, min(4*len(t.buf), maxRecord))
 	}
 	t.start, t.end = 0, copy(t.buf, kept)
-	n, err := io.ReadFull(t.r, t.buf[t.end:])
-	t.end += n
-	if t.atEOF = errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); t.atEOF {
-		return nil
+	// io.ReadFull would report the file's end and a broken download alike.
+	for t.end < len(t.buf) && !t.atEOF {
+		n, err := t.r.Read(t.buf[t.end:])
+		if t.end, t.atEOF = t.end+n, errors.Is(err, io.EOF); err != nil && !t.atEOF {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 // peek returns the next record without consuming it, or nil if the file ends

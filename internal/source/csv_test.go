@@ -1,0 +1,164 @@
+package source_test
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/tidemark-db/tidemark/internal/ddbjson"
+	"github.com/tidemark-db/tidemark/internal/encode"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/itemtest"
+	"github.com/tidemark-db/tidemark/internal/source"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+func typed(types map[string]string) source.Options {
+	opts := byID
+	opts.CSVTypes = types
+	return opts
+}
+
+func TestCSVAsPeopleSaveIt(t *testing.T) {
+	for form, text := range map[string]string{
+		"commas":        "id,zip,note\né,00123,\"a, \"\"b\"\";\"\nx,,5\" disk\n",
+		"semicolons":    "id;zip;note\né;00123;\"a, \"\"b\"\";\"\nx;;5\" disk",
+		"tabs":          "id\tzip\tnote\né\t00123\ta, \"b\";\nx\t\t5\" disk",
+		"all quoted":    "\"id\",\"zip\",\"note\"\n\"é\",\"00123\",\"a, \"\"b\"\";\"\n\"x\",\"\",\"5\"\" disk\"",
+		"padded":        "id, zip, note\né, 00123, \"a, \"\"b\"\";\"\nx, , 5\" disk",
+		"titles":        "sep=;\nOrders, March;;\n;;\nid;zip;note\né;00123;\"a, \"\"b\"\";\"\nx;;5\" disk",
+		"empty margins": ",id,zip,note,\n,é,00123,\"a, \"\"b\"\";\",\n,,,,\n,x,,5\" disk,,\n,,,,",
+	} {
+		for how, saved := range savedAs(text) {
+			got, err := readText("a.csv", saved, byID)
+			wantRecords(t, form+", "+how, got, err,
+				`{"id":{"S":"é"},"zip":{"S":"00123"},"note":{"S":"a, \"b\";"}}`, `{"id":{"S":"x"},"note":{"S":"5\" disk"}}`)
+		}
+	}
+}
+
+func TestCSVColumnTypes(t *testing.T) {
+	opts := source.Options{
+		Key:      item.Schema{Partition: item.Attribute{Name: "id", Type: "N"}, Sort: item.Attribute{Name: "sk", Type: "B"}},
+		Indexes:  []item.Schema{{Sort: item.Attribute{Name: "rank", Type: "N"}}},
+		CSVTypes: map[string]string{"ok": "bool", "ns": "NS", "ss": "SS", "doc": "JSON"},
+	}
+	got, err := readText("a.csv", "id,sk,rank,n,ok,ns,ss,doc\n"+`7,AQ, 2 ,3,TRUE,"[1,1.0,2]","[""a""]","{""a"":[null]}"`, opts)
+	wantRecords(t, "types", got, errors.Join(err, opts.Check()), `{"id":{"N":"7"},"sk":{"B":"AQ=="},"rank":{"N":"2"},"n":{"S":"3"},"ok":{"BOOL":true},`+
+		`"ns":{"NS":["1","2"]},"ss":{"SS":["a"]},"doc":{"M":{"a":{"L":[{"NULL":true}]}}}}`)
+
+	wantError(t, typed(map[string]string{"n": "int"}).Check(), fault.Usage, `type "int" is not one of`)
+	wantError(t, typed(map[string]string{"id": "N"}).Check(), fault.Usage, "it is a key of type S")
+}
+
+func TestCSVErrorsNameTheCause(t *testing.T) {
+	for _, c := range [][2]string{
+		{"a,1\nb,2", `line 1: expected a CSV header with a column "id"`},
+		{"a,1\nid,n\nb,2", `line 1: expected a CSV header`},
+		{"ID,n\na,1", `line 1: the CSV header has a column "ID", but the table's key is spelled "id"`},
+		{"id,n,n\n", `line 1: the header has two columns named "n"`},
+		{"id,m\n", `line 1: a type is given for column "n"`},
+		{"id,n\n,1", `line 2: attribute "id": missing`},
+		{"id,n\na", "line 2: the row ends after 1 of the header's 2 columns"},
+		{"id,n\na,1,5", "line 2: cell 3 has no name"},
+		{"id;n\na;1,5", `line 2: attribute "n": not a number`},
+		{"id,n\n\"a,1\nb,2", "line 2: a quote opens a cell and is never closed"},
+		{"id,n\n\"a\"b,1", "line 2: text follows a cell's closing quote"},
+		{"id,n\ncaf\xe9,1", `line 2: attribute "id": the text is not UTF-8`},
+		{"id,n\na,1\n\ufeffid,n\n", "line 3: the row repeats the header"},
+		{"id,n\n" + strings.Repeat(",", 100_000), "line 2: the row has more than 100,000 cells"},
+	} {
+		_, err := readText("a.csv", c[0], typed(map[string]string{"n": "N"}))
+		wantError(t, err, fault.Usage, "in/a.csv "+c[1])
+	}
+}
+
+func TestDoubtfulCSVNeedsTheFormatNamed(t *testing.T) {
+	for text, cause := range map[string]string{
+		"id,n\nTotal,12":       "a spreadsheet's total",
+		"id;n\na;1.234":        "may separate thousands",
+		"id,n\n1.23457E+11,12": "a spreadsheet has rounded",
+	} {
+		opts := typed(map[string]string{"n": "N"})
+		_, err := readText("a.csv", text, opts)
+		wantError(t, err, fault.Usage, cause)
+
+		opts.Format = source.CSV
+		if got, err := readText("a.csv", text, opts); err != nil || len(got) != 1 {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}
+
+func exportCSV(t *testing.T, items ...string) string {
+	t.Helper()
+	var out bytes.Buffer
+	survey := encode.NewSurvey(byID.Key)
+	for _, it := range items {
+		if err := survey.Add(item.Item(it)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w := encode.CSV.NewWriter(&out, survey)
+	for _, it := range items {
+		if err := w.Write(item.Item(it)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestExactOwnCSVIsUnchangedOrRefused(t *testing.T) {
+	values := []string{`{"N":"1"}`, `{"B":"QUJD"}`, `{"BOOL":true}`, `{"NULL":true}`, `{"L":[]}`, `{"M":{}}`, `{"SS":["a"]}`}
+	for _, text := range itemtest.Texts {
+		values = append(values, fmt.Sprintf(`{"S":%s}`, ddbjson.AppendString(nil, text)))
+	}
+	for _, value := range append(values, `{"S":""}`) {
+		it := `{"id":{"S":"a"},"v":` + value + `}`
+		if got, err := readText("a.csv", exportCSV(t, it), byID); err != nil {
+			wantError(t, err, fault.Usage, "a CSV file from `tidemark export`")
+		} else {
+			wantRecords(t, it, got, err, it)
+		}
+	}
+}
+
+func TestExactOwnCSVWithUnescape(t *testing.T) {
+	var items []string
+	for i, text := range itemtest.Texts {
+		items = append(items, fmt.Sprintf(`{"id":{"S":%s},"=n":{"N":%q},"empty":{"S":""}}`,
+			ddbjson.AppendString(nil, text), itemtest.Numbers[i%len(itemtest.Numbers)]))
+	}
+	opts := typed(map[string]string{"=n": "N"})
+	opts.CSVUnescape = true
+	got, err := readText("a.csv", exportCSV(t, items...), opts)
+	wantRecords(t, "unescaped", got, err, items...)
+}
+
+// FuzzCSV holds that a cell that encoding/csv wrote comes back as it was,
+// wherever the edge of the reader's window falls.
+func FuzzCSV(f *testing.F) {
+	for i, text := range itemtest.Texts {
+		f.Add(text, uint8(i))
+	}
+	f.Fuzz(func(t *testing.T, text string, edge uint8) {
+		if text == "" || !utf8.ValidString(text) {
+			return
+		}
+		filler := strings.Repeat("x", 64<<10-len("id,v\na,\nb,")-int(edge))
+		var file strings.Builder
+		if err := csv.NewWriter(&file).WriteAll([][]string{{"id", "v"}, {"a", filler}, {"b", text}}); err != nil {
+			t.Fatal(err)
+		}
+		got, err := readText("a.csv", file.String(), byID)
+		wantRecords(t, "cell", got, err,
+			`{"id":{"S":"a"},"v":{"S":"`+filler+`"}}`, fmt.Sprintf(`{"id":{"S":"b"},"v":{"S":%s}}`, ddbjson.AppendString(nil, text)))
+	})
+}
