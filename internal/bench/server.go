@@ -45,6 +45,7 @@ type Server struct {
 
 type object struct {
 	data []byte
+	size int
 	etag string
 }
 
@@ -104,11 +105,12 @@ func (s *Server) serveS3(w http.ResponseWriter, r *http.Request, body []byte) {
 	case found && r.Header.Get("If-None-Match") != "", match != "" && match != old.etag:
 		w.WriteHeader(http.StatusPreconditionFailed)
 	case r.Method == http.MethodPut:
+		size := len(body)
 		if s.Discard != "" && strings.Contains(key, s.Discard) {
 			body = nil
 		}
 		s.puts++
-		s.objects[key] = object{body, fmt.Sprintf(`"%d"`, s.puts)}
+		s.objects[key] = object{body, size, fmt.Sprintf(`"%d"`, s.puts)}
 	case r.Method == http.MethodDelete:
 		delete(s.objects, key)
 	case !found:
@@ -123,7 +125,7 @@ func (s *Server) list(w io.Writer, prefix string) {
 	fmt.Fprint(w, "<ListBucketResult>")
 	for _, key := range slices.Sorted(maps.Keys(s.objects)) {
 		if strings.HasPrefix(key, prefix) {
-			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", key, len(s.objects[key].data))
+			fmt.Fprintf(w, "<Contents><Key>%s</Key><Size>%d</Size></Contents>", key, s.objects[key].size)
 		}
 	}
 	fmt.Fprint(w, "</ListBucketResult>")
