@@ -9,10 +9,8 @@ package ddbjson
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"iter"
-	"math/bits"
 )
 
 // ErrMalformed reports JSON whose structure could not be followed.
@@ -171,54 +169,6 @@ func skipValue(b []byte, i int) int {
 	}
 	if n := bytes.IndexAny(b[i:], ",]} \t\r\n"); n > 0 {
 		return i + n
-	}
-	return -1
-}
-
-// skipContainer counts brackets outside strings until they balance.
-func skipContainer(b []byte, i int) int {
-	for depth := 0; uint(i) < uint(len(b)); {
-		c := b[i]
-		if c == '"' {
-			i = skipString(b, i)
-			continue
-		}
-		i++
-		switch c | 0x20 { // folds [ and ] onto { and }
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return -1
-}
-
-// skipString steps over the string whose opening quote is at i. Most strings in
-// an item are too short to repay a call to bytes.IndexByte, so it looks for the
-// next quote or backslash eight bytes at a time.
-func skipString(b []byte, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for i++; i < len(b); {
-		if i+8 <= len(b) {
-			word := binary.LittleEndian.Uint64(b[i:])
-			quotes, slashes := word^(ones*'"'), word^(ones*'\\')
-			found := ((quotes-ones)&^quotes | (slashes-ones)&^slashes) & highs
-			if found == 0 {
-				i += 8
-				continue
-			}
-			i += bits.TrailingZeros64(found) / 8
-		}
-		switch b[i] {
-		case '"':
-			return i + 1
-		case '\\':
-			i++
-		}
-		i++
 	}
 	return -1
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -42,6 +43,9 @@ func (w *Writer) Add(lines []byte, count int) {
 	w.lines += int64(count)
 }
 
+// Grow makes room for n more compressed bytes, which spares doubling up to them.
+func (w *Writer) Grow(n int) { w.body.Grow(n) }
+
 // Lines returns how many lines the file has so far.
 func (w *Writer) Lines() int64 { return w.lines }
 
@@ -53,7 +57,10 @@ func (w *Writer) RawSize() int64 { return w.raw }
 
 // Finish returns the file and begins another. A note, which may be nil, goes
 // into the header's Extra field, where ordinary gzip readers skip it.
-func (w *Writer) Finish(note []byte) ([]byte, error) {
+func (w *Writer) Finish(note []byte) ([]byte, error) { return w.FinishIn(nil, note) }
+
+// FinishIn is Finish, but overwrites spare with the file if it has room.
+func (w *Writer) FinishIn(spare, note []byte) ([]byte, error) {
 	if len(note) > math.MaxUint16-4 {
 		return nil, fmt.Errorf("a note of %d bytes does not fit a gzip header", len(note))
 	}
@@ -62,7 +69,7 @@ func (w *Writer) Finish(note []byte) ([]byte, error) {
 	}
 	const flags, hasExtra = 3, 1 << 2
 	le := binary.LittleEndian
-	file := make([]byte, 0, 24+len(note)+w.body.Len())
+	file := slices.Grow(spare[:0], 24+len(note)+w.body.Len())
 	file = append(file, 0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff) // deflate, no time, no system
 	if note != nil {
 		file[flags] = hasExtra

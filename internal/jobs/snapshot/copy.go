@@ -9,33 +9,23 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-db/tidemark/internal/clock"
-	"github.com/tidemark-db/tidemark/internal/pack"
-	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/pkg/item"
 	"github.com/tidemark-db/tidemark/pkg/scan"
 )
 
-const (
-	// partBytes, compressed, ends a part. A step holds two parts in memory.
-	partBytes = 8 << 20
-	// A part also ends by age, so that a crash loses little of a slow read: the
-	// first after a second, and each next after twice as long, up to oldestPart.
-	oldestPart = 64 * time.Second
-)
+// A part ends by age as well as size, so that a crash loses little of a slow
+// read: the first after a second, each next after twice as long, up to oldestPart.
+const oldestPart = 64 * time.Second
 
 // copier moves a segment's items into its chain. Reading, compressing and
 // uploading each have a goroutine, so a step takes as long as the slowest.
 type copier struct {
 	scanner *scan.Scanner
+	packer  *packer
 	chain   *chain
 	clock   clock.Clock
 	until   time.Time
 	report  func(items int64)
-}
-
-type part struct {
-	data []byte
-	note note
 }
 
 // run returns when the chain is done, or has grown and time is up.
@@ -45,7 +35,7 @@ func (c copier) run(ctx context.Context) error {
 		if !errors.Is(err, errOvertaken) {
 			return err
 		}
-		if c.timeIsUp() {
+		if c.packer.reset(); c.timeIsUp() {
 			break
 		}
 	}
@@ -76,6 +66,7 @@ func (c copier) extend(ctx context.Context) error {
 			if err := c.chain.commit(ctx, p.data, p.note); err != nil {
 				return err
 			}
+			c.packer.recycle(p)
 		}
 		return nil
 	})
@@ -97,45 +88,30 @@ func (c copier) read(ctx context.Context, after item.Item, pages chan<- *scan.Pa
 }
 
 func (c copier) compress(ctx context.Context, from progress, pages <-chan *scan.Page, parts chan<- part) error {
-	file := pack.NewWriter()
 	items := from.items()
 	life := min(time.Second<<min(len(from.Files), 8), oldestPart)
 	due := c.clock.Now().Add(life)
-	var n note
 	cut := func() error {
-		n.Started = c.chain.plan.Started
-		sealed, err := store.Seal(n)
+		p, err := c.packer.finish(ctx, c.chain.plan.Started)
 		if err != nil {
 			return err
 		}
-		data, err := file.Finish(sealed)
-		if err != nil {
-			return err
-		}
-		p := part{data, n}
 		life = min(2*life, oldestPart)
-		n, due = note{}, c.clock.Now().Add(life)
+		due = c.clock.Now().Add(life)
 		return send(ctx, parts, p)
 	}
-
-	var lines []byte
 	for page := range pages {
-		lines = lines[:0]
-		for _, it := range page.Items {
-			lines = append(append(append(lines, `{"Item":`...), it...), "}\n"...)
-		}
-		file.Add(lines, len(page.Items))
-		n.Totals, n.After = n.Add(page.Totals), page.Position()
+		c.packer.add(page)
 		items += page.Count
 		page.Release()
 		c.report(items)
-		if file.Size() >= partBytes || !c.clock.Now().Before(due) {
+		if c.packer.full() || !c.clock.Now().Before(due) {
 			if err := cut(); err != nil {
 				return err
 			}
 		}
 	}
-	if n.After.Status == "" { // no page since the last cut
+	if c.packer.empty() {
 		return nil
 	}
 	return cut()

@@ -13,6 +13,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,12 +31,15 @@ const Name = "snapshot"
 
 type snapshot struct {
 	job.Env
-	pool   budget.Pool
-	recent atomic.Pointer[plan] // spares each of many segments a read
+	pool    budget.Pool
+	packers sync.Pool
+	recent  atomic.Pointer[plan] // spares each of many segments a read
 }
 
 // New returns the job.
-func New(env job.Env) job.Job { return &snapshot{Env: env} }
+func New(env job.Env) job.Job {
+	return &snapshot{Env: env, packers: sync.Pool{New: func() any { return newPacker() }}}
+}
 
 // Step goes by the segment's stored progress, which is never behind the cursor
 // that an earlier step returned.
@@ -65,8 +69,11 @@ func (j *snapshot) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, u
 	if err != nil {
 		return cursor, err
 	}
+	packer := j.packers.Get().(*packer)
 	report := func(items int64) { j.Progress(unit, items) }
-	err = copier{scanner: scanner, chain: c, clock: j.Clock, until: until, report: report}.run(ctx)
+	if err = (copier{scanner, packer, c, j.Clock, until, report}).run(ctx); err == nil {
+		j.packers.Put(packer)
+	}
 
 	// Finish makes the check that counts. This one ends a long job early, and
 	// explains the errors that a vanished table causes.
