@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
+	"github.com/tidemark-db/tidemark/internal/jobs/sweep"
 )
 
 // Kind is one of the jobs.
@@ -22,6 +23,7 @@ type Kind struct {
 func kinds() map[string]Kind {
 	return map[string]Kind{
 		snapshot.Name: {New: snapshot.New},
+		sweep.Name:    {New: sweep.New, WritesTable: true},
 		audit.Name:    {New: audit.New},
 		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
 	}

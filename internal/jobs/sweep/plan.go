@@ -1,0 +1,137 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+// DefaultTimeLimit is how long one segment may be worked on. Only time can bound
+// a scan that a writer keeps ahead of: the table's ItemCount is hours old.
+const DefaultTimeLimit = 6 * time.Hour
+
+const (
+	segmentBytes = 256 << 20
+	maxSegments  = 1000
+	planKey      = "plan.json"
+)
+
+// Request is the job's input.
+type Request struct {
+	Tables []string `json:"tables,omitempty"` // the stack's table if absent
+	// SkipUnavailable reports a table that is missing or has TTL off, instead of failing.
+	SkipUnavailable bool   `json:"skipUnavailable,omitempty"`
+	Attribute       string `json:"attribute,omitempty"`  // instead of each table's TTL attribute
+	IncludeOld      bool   `json:"includeOld,omitempty"` // values five or more years old have expired too
+	TimeLimit       string `json:"timeLimit,omitempty"`
+	TotalSegments   int    `json:"totalSegments,omitempty"` // of each table
+	Journal         string `json:"journal,omitempty"`       // a location; the archive if absent
+	DryRun          bool   `json:"dryRun,omitempty"`
+	loader.Limits
+}
+
+func (r Request) run() (how run, err error) {
+	how = run{Journal: r.Journal, Limits: r.Limits, TimeLimit: DefaultTimeLimit}
+	if r.TimeLimit != "" {
+		if how.TimeLimit, err = when.Duration(r.TimeLimit); err != nil {
+			return how, err
+		}
+	}
+	switch {
+	case how.TimeLimit <= 0:
+		return how, fault.Usagef("the time limit must be above zero")
+	case r.TotalSegments < 0 || r.TotalSegments > maxSegments:
+		return how, fault.Usagef("a sweep takes from 1 to %d segments, not %d", maxSegments, r.TotalSegments)
+	}
+	return how, r.Check()
+}
+
+// plan is what is fixed when a sweep begins.
+type plan struct {
+	At      time.Time     `json:"at"`
+	Request Request       `json:"request"`
+	Targets []target      `json:"targets"`
+	Skipped []TableResult `json:"skipped"`
+}
+
+// begin looks at the tables, and stores the plan unless a twin has.
+func (j *Job) begin(ctx context.Context, state store.Store, id string, r Request) (plan, error) {
+	if len(r.Tables) == 0 && j.env.Table != "" {
+		r.Tables = []string{j.env.Table}
+	}
+	if len(r.Tables) == 0 {
+		return plan{}, fault.Usagef("name the tables to sweep")
+	}
+	p := plan{Request: r}
+	var tables []loader.Table
+	for _, name := range r.Tables {
+		t, err := j.survey(ctx, name, r)
+		if stop := stopFor(err); stop != "" && r.SkipUnavailable {
+			p.Skipped = append(p.Skipped, TableResult{Table: name, Stopped: stop})
+		} else if err != nil {
+			return plan{}, err
+		} else if !slices.Contains(tables, t.Table) {
+			p.Targets, tables = append(p.Targets, t), append(tables, t.Table)
+		}
+	}
+	// By now the clock has been corrected by DynamoDB's answers.
+	p.At = j.env.Clock.Now().UTC().Truncate(time.Second)
+
+	if !r.DryRun {
+		place, err := journal.Place(ctx, j.env, r.Journal, id)
+		if err != nil {
+			return plan{}, err
+		}
+		jl, err := journal.Create(ctx, j.env, place, Name, id, tables...)
+		if err != nil {
+			return plan{}, err
+		}
+		// Batches name their table by its place in the journal.
+		if !slices.Equal(jl.Tables, tables) {
+			return plan{}, fault.Usagef("%s was begun for other tables; give this sweep a journal of its own", place)
+		}
+	}
+	return store.Decide(ctx, state, planKey, p)
+}
+
+func (j *Job) survey(ctx context.Context, name string, r Request) (target, error) {
+	t, live, err := findTarget(ctx, j.env.DynamoDB, name, r.Attribute)
+	if err != nil {
+		return t, err
+	}
+	t.Items = aws.ToInt64(live.ItemCount)
+	t.Segments = cmp.Or(r.TotalSegments, int(min(1+aws.ToInt64(live.TableSizeBytes)/segmentBytes, maxSegments)))
+	t.Budgets, err = r.On(live, j.env.Caps)
+	return t, err
+}
+
+// checkResumedBy refuses a request that asks for something else than was planned.
+func (p plan) checkResumedBy(r Request) error {
+	was := p.Request
+	otherTables := len(r.Tables) > 0 && !r.SkipUnavailable && !slices.Equal(r.Tables, was.Tables)
+	if otherTables || r.Attribute != was.Attribute || r.IncludeOld != was.IncludeOld || r.DryRun != was.DryRun {
+		return fault.Usagef("this sweep was begun with other tables or other rules; repeat them to resume it, or begin another")
+	}
+	return nil
+}
+
+// locate returns the table and the segment of it that a unit scans.
+func (p plan) locate(unit int) (table, segment int, err error) {
+	segment = unit
+	for i, t := range p.Targets {
+		if 0 <= segment && segment < t.Segments {
+			return i, segment, nil
+		}
+		segment -= t.Segments
+	}
+	return 0, 0, fault.Usagef("this sweep has no segment %d", unit)
+}
