@@ -95,6 +95,16 @@ func Start(root string) (*World, error) {
 	return w, nil
 }
 
+// Moto returns a configuration that reaches moto for every service.
+func (w *World) Moto(t testing.TB) aws.Config {
+	t.Helper()
+	url, err := w.moto()
+	Must(t, err)
+	config := w.Config.Copy()
+	config.BaseEndpoint = &url
+	return config
+}
+
 // Close stops everything that the world started.
 func (w *World) Close() {
 	for _, server := range w.servers.Range {

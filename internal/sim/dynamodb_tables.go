@@ -194,8 +194,8 @@ func (v invocation) tagResource(in tagsInput) (object, error) {
 		return nil, err
 	}
 	for _, added := range in.Tags {
-		others := slices.DeleteFunc(t.definition.Tags, func(old tag) bool { return old.Key == added.Key })
-		t.definition.Tags = append(others, added)
+		t.definition.Tags = slices.DeleteFunc(t.definition.Tags, func(old tag) bool { return old.Key == added.Key })
+		t.definition.Tags = append(t.definition.Tags, added)
 	}
 	return object{}, nil
 }
