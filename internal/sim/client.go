@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"syscall"
+	"testing/iotest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -62,11 +63,19 @@ func (c *Client) Config() aws.Config {
 		Retryer: func() aws.Retryer {
 			return retry.NewStandard(func(o *retry.StandardOptions) {
 				o.MaxAttempts = 20
+				o.Retryables = append(o.Retryables, retry.IsErrorRetryableFunc(cutShort))
 				o.RateLimiter = ratelimit.None
 				o.Backoff = retry.BackoffDelayerFunc(func(int, error) (time.Duration, error) { return 0, nil })
 			})
 		},
 	}
+}
+
+func cutShort(err error) aws.Ternary {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
 }
 
 // Context returns a context that ends when the client crashes, so that the code
@@ -92,7 +101,7 @@ func (c *Client) Do(r *http.Request) (*http.Response, error) {
 	return &http.Response{
 		StatusCode:    answer.status,
 		Header:        answer.header,
-		Body:          io.NopCloser(bytes.NewReader(answer.body)),
+		Body:          io.NopCloser(answer.reader()),
 		ContentLength: int64(len(answer.body)),
 		Request:       r,
 	}, nil
@@ -103,6 +112,16 @@ type reply struct {
 	status int
 	header http.Header
 	body   []byte
+	unsent int // how many bytes at the body's end never arrive
+}
+
+func (r reply) sent() []byte { return r.body[:len(r.body)-r.unsent] }
+
+func (r reply) reader() io.Reader {
+	if r.unsent > 0 {
+		return io.MultiReader(bytes.NewReader(r.sent()), iotest.ErrReader(io.ErrUnexpectedEOF))
+	}
+	return bytes.NewReader(r.body)
 }
 
 // A request is a call in one of the two protocols, JSON or S3's.
@@ -136,7 +155,7 @@ func (c *Client) exchange(r *http.Request) (reply, error) {
 	if c.Crashed() { // by another goroutine, while a hook held this call back
 		return reply{}, ErrCrashed
 	}
-	if fault == None || fault == Partial || fault == Corrupt {
+	if fault == None || fault == Partial || fault == Corrupt || fault == CutShort {
 		answer = a.apply(req, &call, fault == Partial)
 		call.Status, call.Reply = answer.status, answer.body
 		if after := firstFault(hooks, call, func(h *Hook) func(Call) Fault { return h.After }); after != None {
@@ -155,6 +174,8 @@ func (a *AWS) apply(req request, call *Call, partial bool) reply {
 func (c *Client) deliver(req request, answer reply, fault Fault) (reply, error) {
 	switch fault {
 	case None, Partial:
+	case CutShort:
+		answer.unsent = (len(answer.body) + 1) / 2
 	case Corrupt:
 		answer.body = corrupt(answer.body)
 	case Throttle, ServerError, Conflict, Deny:

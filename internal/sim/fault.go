@@ -47,6 +47,7 @@ const (
 	Deny              // access denied
 	Crash             // this call and all later ones of its client fail with ErrCrashed
 	Corrupt           // the call is applied, and its reply no longer matches its checksum
+	CutShort          // the call is applied, and the connection breaks halfway through the reply's body
 	Partial           // from Before only: a batch is applied in part, and the rest returned as unprocessed
 )
 
@@ -150,7 +151,12 @@ func Flaky(seed uint64, share float64) Hook {
 			}
 			return pick(share*2/3, faults...)
 		},
-		After: func(Call) Fault { return pick(share/3, Disconnect, ServerError) },
+		After: func(call Call) Fault {
+			if call.Write {
+				return pick(share/3, Disconnect, ServerError)
+			}
+			return pick(share/3, Disconnect, CutShort)
+		},
 	}
 }
 

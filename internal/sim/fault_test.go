@@ -24,7 +24,7 @@ func create(ctx context.Context, config aws.Config, n int) (*dynamodb.PutItemOut
 }
 
 func TestTheSDKRetriesTransientFaults(t *testing.T) {
-	for _, fault := range []sim.Fault{sim.Throttle, sim.ServerError, sim.Disconnect, sim.Corrupt} {
+	for _, fault := range []sim.Fault{sim.Throttle, sim.ServerError, sim.Disconnect, sim.Corrupt, sim.CutShort} {
 		world, table := newTable(sim.StreamOptions{})
 		table.Put(order(1))
 		for _, config := range []aws.Config{world.Config(), served(t, world)} {

@@ -105,7 +105,7 @@ func (a *AWS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header()[name] = values
 	}
 	w.WriteHeader(answer.status)
-	_, _ = w.Write(answer.body) // the caller may have gone, as it may on AWS
+	_, _ = w.Write(answer.sent()) // the caller may have gone, as it may on AWS
 }
 
 // Canonical returns an item's DynamoDB JSON with sorted names and sets and
