@@ -55,7 +55,13 @@ func (c *csvWriter) appendCell(dst []byte, v ddbjson.Value, mixed bool) (_ []byt
 	case mixed:
 		c.scratch = v.Append(c.scratch[:0])
 		return appendQuoted(dst, "", c.scratch), nil
-	case v.Type == ddbjson.S || v.Type == ddbjson.B:
+	case v.Type == ddbjson.B:
+		text, err := v.Text()
+		if len(text) == 0 || notText.Match(text) {
+			return appendText(dst, text), err
+		}
+		return append(dst, text...), err // unquoted, so that import can tell it from a string
+	case v.Type == ddbjson.S:
 		text, err := v.Text()
 		if v.Type == ddbjson.B && len(text) > 0 && !notText.Match(text) {
 			return append(dst, text...), err // unquoted, so that an import can tell it from text

@@ -95,8 +95,10 @@ func (s *Sorter) All() iter.Seq2[Record, error] {
 }
 
 // Last yields, in order, the record that was added last under each key.
-func (s *Sorter) Last() iter.Seq2[Record, error] {
-	all := s.All()
+func (s *Sorter) Last() iter.Seq2[Record, error] { return Last(s.All()) }
+
+// Last yields the last of each run of records with equal keys.
+func Last(all iter.Seq2[Record, error]) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		var held Record
 		holding := false

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/store"
 )
 
@@ -93,16 +94,16 @@ func (h *Head) retired(id string) bool {
 	return slices.ContainsFunc(h.Retired, func(r Retired) bool { return slices.Contains(r.Snapshots, id) })
 }
 
-// PinPrefix is where running jobs say that they read the archive.
-const PinPrefix = "state/pins/"
+// PinName is the object in a job's state that says it reads the archive.
+const PinName = "pin"
 
 // Pin keeps every object that the head names from now on, until Unpin or until
 // the job is abandoned. A job calls it before it reads the head to make its plan.
 func (a *Archive) Pin(ctx context.Context, jobID string) error {
-	return store.Create(ctx, a.Store, PinPrefix+jobID, []byte("{}\n"))
+	return store.Create(ctx, a.Store, job.StatePrefix(jobID)+PinName, []byte("{}\n"))
 }
 
 // Unpin says that a job will read no more of the archive.
 func (a *Archive) Unpin(ctx context.Context, jobID string) error {
-	return a.Store.Delete(ctx, PinPrefix+jobID)
+	return a.Store.Delete(ctx, job.StatePrefix(jobID)+PinName)
 }

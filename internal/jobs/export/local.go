@@ -1,0 +1,163 @@
+package export
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/tidemark-db/tidemark/internal/encode"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/pkg/item"
+)
+
+type items = iter.Seq2[item.Item, error]
+
+// Local is an export in this process.
+type Local struct {
+	Selection
+	Archive *vault.Archive
+	// OnProgress, if set, hears now and then how many items have been written.
+	OnProgress func(items int64)
+}
+
+// read calls use with the state's items and, if the format needs it, their survey.
+func (l Local) read(ctx context.Context, use func(items, *encode.Survey) error) error {
+	table, err := l.State.Open(ctx, l.Archive)
+	if err != nil {
+		return err
+	}
+	defer table.Close()
+	var survey *encode.Survey
+	if l.Request.Format.Tabular() {
+		if survey, err = surveyOf(l.Archive.Key, table.Items(ctx)); err != nil {
+			return err
+		}
+	}
+	return use(func(yield func(item.Item, error) bool) {
+		var count int64
+		for it, err := range table.Items(ctx) {
+			if count++; count%4096 == 0 && l.OnProgress != nil {
+				l.OnProgress(count)
+			}
+			if !yield(it, err) {
+				return
+			}
+		}
+	}, survey)
+}
+
+func surveyOf(key item.Schema, all items) (*encode.Survey, error) {
+	survey := encode.NewSurvey(key)
+	for it, err := range all {
+		if err == nil {
+			err = survey.Add(it)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return survey, nil
+}
+
+// ToWriter writes the export as one stream. After an error, what was written
+// is incomplete.
+func (l Local) ToWriter(ctx context.Context, w io.Writer) (Result, error) {
+	var count int64
+	err := l.read(ctx, func(all items, survey *encode.Survey) error {
+		out := l.Request.Format.NewWriter(w, survey)
+		for it, err := range all {
+			if err == nil {
+				err = out.Write(it)
+			}
+			if err != nil {
+				return err
+			}
+			count++
+		}
+		return out.Close()
+	})
+	return l.result(count, 0), err
+}
+
+// ToFile writes the export to a file, with gzip if its name ends in .gz. The
+// file appears, or replaces an older one, only once it is whole.
+func (l Local) ToFile(ctx context.Context, name string) (result Result, err error) {
+	err = replaceFile(name, func(w io.Writer) (err error) {
+		if !strings.HasSuffix(name, ".gz") {
+			result, err = l.ToWriter(ctx, w)
+			return err
+		}
+		z := newGzip(w)
+		if result, err = l.ToWriter(ctx, z); err != nil {
+			return err
+		}
+		return z.Close()
+	})
+	return result, err
+}
+
+func newGzip(w io.Writer) *gzip.Writer {
+	z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // fails only for an unknown level
+	return z
+}
+
+func replaceFile(name string, write func(io.Writer) error) error {
+	old, err := os.Stat(name)
+	if err == nil && !old.Mode().IsRegular() { // a pipe or a device must not be replaced
+		f, err := os.OpenFile(name, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(f), f.Close())
+	}
+	mode := fs.FileMode(0o666)
+	if err == nil {
+		mode = old.Mode().Perm()
+		if name, err = filepath.EvalSymlinks(name); err != nil {
+			return err
+		}
+	}
+	partial := filepath.Join(filepath.Dir(name), ".tidemark-"+rand.Text()[:8]+".partial")
+	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return fault.Usagef("cannot write %s: %w", name, errors.Unwrap(err))
+	}
+	defer os.Remove(partial)
+	if err = write(f); err == nil {
+		err = f.Sync()
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial, name)
+}
+
+// ToFolder writes the export into an empty folder or prefix, and empties it
+// again if it fails.
+func (l Local) ToFolder(ctx context.Context, s store.Store) (result Result, err error) {
+	out := folder{Store: s, format: l.Request.Format, owner: rand.Text()}
+	if err := out.claim(ctx); err != nil {
+		return result, err
+	}
+	err = l.read(ctx, func(all items, survey *encode.Survey) error {
+		files, err := out.write(ctx, 0, all, survey)
+		if err == nil {
+			result, err = out.commit(ctx, l.Selection, files, survey)
+		}
+		return err
+	})
+	if err != nil {
+		err = errors.Join(err, out.abandon(context.WithoutCancel(ctx)))
+	}
+	return result, err
+}
