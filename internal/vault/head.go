@@ -3,6 +3,7 @@ package vault
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -66,4 +67,22 @@ func (h *Head) Oldest() int64 {
 		return h.Next
 	}
 	return h.Log[0].Offset
+}
+
+// Check returns an error unless the log is unbroken from the start of every
+// snapshot's replay to its end.
+func (h *Head) Check() error {
+	next := h.Oldest()
+	for _, s := range h.Snapshots {
+		if s.Replay != nil && s.Replay.Offset < next {
+			return fmt.Errorf("its log lacks changes %d to %d, which snapshot %s replays", s.Replay.Offset, next, s.ID)
+		}
+	}
+	for _, e := range append(h.Log[:len(h.Log):len(h.Log)], Extent{Offset: h.Next}) {
+		if e.Offset != next {
+			return fmt.Errorf("its log goes from change %d to %d", next, e.Offset)
+		}
+		next = e.End()
+	}
+	return nil
 }

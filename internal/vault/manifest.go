@@ -25,8 +25,11 @@ const (
 	KindExtract  Kind = "extract"  // filtered, projected, an index, a query, or eventually consistent
 )
 
+// Prefix returns what the keys of all snapshots, or of all extracts, begin with.
+func (k Kind) Prefix() string { return string(k) + "s/" }
+
 // Folder returns the prefix of a snapshot's or an extract's objects.
-func (k Kind) Folder(id string) string { return string(k) + "s/" + id + "/" }
+func (k Kind) Folder(id string) string { return k.Prefix() + id + "/" }
 
 // Manifest lists the files of a snapshot or an extract.
 type Manifest struct {
