@@ -43,14 +43,14 @@ func (c *command) verbs() []*cobra.Command {
 		c.syncVerb(),
 		c.statusVerb(),
 		c.changesVerb(),
-		// export
-		// verify
+		c.exportVerb(),
+		c.verifyVerb(),
 		// restore
 		// undo
 		// import
 		// rollback
 		// sweep
-		// prune
+		c.pruneVerb(),
 		c.doctorVerb(),
 	}
 }

@@ -49,5 +49,8 @@ func IDOf(name string) string {
 	return "job-" + store.Checksum([]byte(name))[:24]
 }
 
+// StatesPrefix holds a folder for each job.
+const StatesPrefix = "state/jobs/"
+
 // StatePrefix is where a job keeps its plan and progress.
-func StatePrefix(id string) string { return "state/jobs/" + id + "/" }
+func StatePrefix(id string) string { return StatesPrefix + id + "/" }

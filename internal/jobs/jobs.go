@@ -9,6 +9,8 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/audit"
+	"github.com/tidemark-db/tidemark/internal/jobs/export"
+	"github.com/tidemark-db/tidemark/internal/jobs/prune"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
 	"github.com/tidemark-db/tidemark/internal/jobs/sweep"
@@ -25,6 +27,8 @@ func kinds() map[string]Kind {
 		snapshot.Name: {New: snapshot.New},
 		sweep.Name:    {New: sweep.New, WritesTable: true},
 		audit.Name:    {New: audit.New},
+		export.Name:   {New: export.New},
+		prune.Name:    {New: prune.New},
 		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
 	}
 }

@@ -52,6 +52,12 @@ type Journal struct {
 	Store store.Store
 }
 
+// Where an archive keeps journals, and the object without which a folder is none.
+const (
+	Prefix    = "journals/"
+	HeaderKey = headerKey
+)
+
 // Place returns where a job's journal goes: at the location it was given, or
 // else in the archive.
 func Place(ctx context.Context, env job.Env, location, id string) (store.Store, error) {
@@ -61,7 +67,7 @@ func Place(ctx context.Context, env job.Env, location, id string) (store.Store, 
 	case env.Archive == nil:
 		return nil, fault.Usagef("name a folder or an S3 prefix for the journal")
 	}
-	return store.Sub(env.Archive, "journals/"+id), nil
+	return store.Sub(env.Archive, Prefix+id), nil
 }
 
 // Scratch returns where a job may keep working files beside the journal in s.

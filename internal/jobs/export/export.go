@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/encode"
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/pack"
 	"github.com/tidemark-db/tidemark/internal/replay"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -73,8 +74,8 @@ func (s Selection) result(items int64, files int) Result {
 	}
 }
 
-// ChangeFiles returns the proven files of changes that the export reads.
-func (s Selection) ChangeFiles(ctx context.Context, a *vault.Archive) (files []vault.Extent, err error) {
+// changeFiles returns the proven files of changes that the export reads.
+func (s Selection) changeFiles(ctx context.Context, a *vault.Archive) (files []vault.Extent, err error) {
 	if s.State.Plan.At.IsZero() {
 		return nil, nil
 	}
@@ -86,4 +87,23 @@ func (s Selection) ChangeFiles(ctx context.Context, a *vault.Archive) (files []v
 		files = append(files, f)
 	}
 	return files, nil
+}
+
+// Preview is what an export would read.
+type Preview struct {
+	At            time.Time   `json:"at,omitzero"`
+	Unproven      bool        `json:"unproven"`
+	Snapshot      string      `json:"snapshot"`
+	SnapshotFiles []pack.File `json:"snapshot_files"`
+	ChangeFiles   []pack.File `json:"change_files"`
+}
+
+// Preview reads only indexes.
+func (s Selection) Preview(ctx context.Context, a *vault.Archive) (Preview, error) {
+	p := Preview{s.State.Plan.At, s.State.Plan.Unproven, s.State.Manifest.ID, s.State.Manifest.DataFiles(), []pack.File{}}
+	changes, err := s.changeFiles(ctx, a)
+	for _, e := range changes {
+		p.ChangeFiles = append(p.ChangeFiles, e.File)
+	}
+	return p, err
 }

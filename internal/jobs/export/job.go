@@ -110,7 +110,7 @@ func (j Job) divide(ctx context.Context, a *vault.Archive, r Request) (p plan, e
 	if p.Selection, err = Select(ctx, a, r, j.Clock.Now()); err != nil {
 		return p, err
 	}
-	changes, err := p.ChangeFiles(ctx, a)
+	changes, err := p.changeFiles(ctx, a)
 	p.Changes = runsOf(changes, j.UnitBytes, func(e vault.Extent) int64 { return e.Bytes })
 	p.Base = runsOf(p.State.Manifest.DataFiles(), j.UnitBytes, func(f pack.File) int64 { return f.Bytes })
 	p.State.Manifest.Files = nil // every step loads the plan, and Base has them

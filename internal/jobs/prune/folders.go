@@ -2,13 +2,14 @@ package prune
 
 import (
 	"context"
-	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/capture"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
+	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -42,10 +43,6 @@ func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]
 		folders[id] = f
 	}
 	return folders, nil
-}
-
-func listJobs(ctx context.Context, s store.Store) (map[string]activity, error) {
-	return listFolders(ctx, s, path.Dir(path.Clean(job.StatePrefix("any")))+"/")
 }
 
 func (s *sweeper) list(ctx context.Context, prefix string) (objects []store.Object, err error) {
@@ -145,14 +142,13 @@ func (s *sweeper) extracts(ctx context.Context) error {
 // journals outlast a short window, since one may belong to a job that can still
 // be resumed or rolled back.
 func (s *sweeper) journals(ctx context.Context) error {
-	const prefix = "journals/"
-	folders, err := listFolders(ctx, s.archive.Store, prefix)
+	folders, err := listFolders(ctx, s.archive.Store, journal.Prefix)
 	if err != nil {
 		return err
 	}
 	for id, f := range folders {
 		if heard := s.lastHeard(id, f); heard.Before(s.KeepFrom) && s.abandoned(heard) {
-			if err := s.remove(ctx, prefix+id+"/", "journal.json", ""); err != nil {
+			if err := s.remove(ctx, journal.Prefix+id+"/", journal.HeaderKey, ""); err != nil {
 				return err
 			}
 		}
@@ -182,5 +178,5 @@ func (s *sweeper) hints(ctx context.Context) error {
 	if err := s.each(ctx, capture.BookmarkPrefix, func(o store.Object) bool { return s.now.Sub(o.Modified) > shardLife }); err != nil {
 		return err
 	}
-	return s.each(ctx, "state/extracts/", func(o store.Object) bool { return s.abandoned(o.Modified) && o.Modified.Before(s.KeepFrom) })
+	return s.each(ctx, snapshot.ExtractIDsPrefix, func(o store.Object) bool { return s.abandoned(o.Modified) && o.Modified.Before(s.KeepFrom) })
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -46,7 +47,7 @@ type sweeper struct {
 func (r *run) newSweeper(ctx context.Context, head *vault.Head) (s *sweeper, err error) {
 	s = &sweeper{run: r, head: head, now: r.env.Clock.Now()}
 	s.horizon = s.now.Add(-r.Grace)
-	if s.jobs, err = listJobs(ctx, r.archive.Store); err != nil {
+	if s.jobs, err = listFolders(ctx, r.archive.Store, job.StatesPrefix); err != nil {
 		return nil, err
 	}
 	for _, j := range s.jobs {

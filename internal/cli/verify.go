@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/jobs/export"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/internal/verify"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+type verifier struct {
+	*command
+	table   string
+	options verify.Options
+}
+
+type verdict struct {
+	OK bool `json:"ok"`
+	verify.Report
+	Comparison *verify.Comparison `json:"comparison,omitempty"`
+}
+
+func (c *command) verifyVerb() *cobra.Command {
+	v := &verifier{command: c}
+	verb := &cobra.Command{
+		Use:   "verify ARCHIVE",
+		Short: "Check every object of the archive, and compare it with a table",
+		Long: `Verify reads the whole archive and lists what is damaged or missing, with the
+times that it spoils and the remedy. It exits 3 for that, for a gap that no
+snapshot has mended, and for a difference from --table.
+
+--table scans the table. If any item disagrees with the archive, verify syncs
+the log to tell a recent write from a real difference.`,
+		Example: `  tidemark verify s3://backups/orders
+  tidemark verify s3://backups/orders --table orders --max-rcu 10%`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			operands, err := c.operands(verb.Context(), args, archiveOperand)
+			if err != nil {
+				return err
+			}
+			return v.run(verb.Context(), operands[0])
+		},
+	}
+	verb.Flags().StringVar(&v.table, "table", "", "compare the latest state with this `TABLE`")
+	verb.Flags().Var(&v.options.MaxRCU, "max-rcu", "read units a second for the comparison (default 25%)")
+	verb.Flags().IntVar(&v.options.MaxListed, "max-listed", 1000, "differences to list; 0 lists them all")
+	return verb
+}
+
+func (v *verifier) run(ctx context.Context, location string) error {
+	s, err := v.archiveStore(ctx, location)
+	if err != nil {
+		return err
+	}
+	var result verdict
+	count, stop := v.counter("check the archive", 0)
+	result.Report, err = verify.Archive(ctx, s, count)
+	if stop(); err != nil {
+		return err
+	}
+	// What the archive check found is shown even if the comparison then fails.
+	failure := result.Report.Err()
+	if v.table != "" && failure == nil {
+		var compared verify.Comparison
+		if compared, failure = v.compare(ctx, location); failure == nil {
+			result.Comparison, failure = &compared, compared.Err()
+		}
+	} else if v.table != "" {
+		v.note("table %s was not compared", v.table)
+	}
+	result.OK = failure == nil
+	return cmp.Or(v.show(result, result.print), failure)
+}
+
+func (v *verifier) compare(ctx context.Context, location string) (verify.Comparison, error) {
+	env, err := v.env(ctx, v.table, location)
+	if err != nil {
+		return verify.Comparison{}, err
+	}
+	archive, err := vault.Open(ctx, env.Archive)
+	if err != nil {
+		return verify.Comparison{}, err
+	}
+	count, stop := v.counter("compare the table", 0)
+	defer stop()
+	if v.options.Progress = count; v.options.MaxListed <= 0 {
+		v.options.MaxListed = math.MaxInt
+	}
+	return verify.Table(ctx, env, archive, v.options)
+}
+
+func (v verdict) print(w io.Writer) {
+	for _, p := range v.Problems {
+		fmt.Fprintf(w, "%s\n  spoils: %s\n  remedy: %s\n", p.Error, p.Spoils, p.Remedy)
+	}
+	for _, g := range v.Gaps {
+		until, state := "now", "no snapshot has mended it"
+		if !g.To.IsZero() {
+			until = when.Stamp(g.To)
+		}
+		if g.Mended {
+			state = "a later snapshot has mended it"
+		}
+		fmt.Fprintf(w, "Gap from %s to %s: %s; %s.\n", when.Stamp(g.From), until, g.Cause, state)
+	}
+	fmt.Fprintf(w, "Checked %s objects (snapshots: %d, extracts: %d, changes: %s). Problems: %d.\n",
+		humanize.Comma(v.Objects), v.Snapshots, v.Extracts, humanize.Comma(v.Changes), len(v.Problems))
+
+	c := v.Comparison
+	if c == nil {
+		return
+	}
+	for _, d := range c.Differences {
+		fmt.Fprintf(w, "%-9s  %s\n", d.Kind, d.Key)
+	}
+	if more := c.Total() - int64(len(c.Differences)); more > 0 {
+		fmt.Fprintf(w, "and %s more; --max-listed 0 lists them all\n", humanize.Comma(more))
+	}
+	fmt.Fprintf(w, "Compared %s items of %s with %s. Differences: %s.\n",
+		humanize.Comma(c.Items), c.Table, describeState(export.Result{At: c.At, Snapshot: c.Snapshot}), humanize.Comma(c.Total()))
+	if !c.Logged && c.Total() > 0 {
+		fmt.Fprintln(w, "The archive does not log this table's changes, so every write since that state is a difference.")
+	}
+}
