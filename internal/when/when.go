@@ -15,6 +15,8 @@ const day = 24 * time.Hour
 var stamp = regexp.MustCompile(
 	`^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:T|\s+)(\d\d?):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?)?\s*(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?$`)
 
+var relative = regexp.MustCompile(`(?i)^(.*)ago\s*$`)
+
 // Parse reads RFC 3339, "2026-03-01 14:05", a date, "15m ago" or "now", to the
 // second. A time that names no zone is in now's; one that the clocks there
 // skipped or showed twice is refused.
@@ -23,8 +25,8 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	if upper == "NOW" {
 		return now.Truncate(time.Second), nil
 	}
-	if span, relative := strings.CutSuffix(upper, "AGO"); relative {
-		d, err := Duration(strings.ToLower(span))
+	if parts := relative.FindStringSubmatch(text); parts != nil {
+		d, err := Duration(parts[1])
 		return now.Add(-d).Truncate(time.Second), err
 	}
 	parts := stamp.FindStringSubmatch(upper)
@@ -44,6 +46,9 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	if err != nil {
 		return t, fmt.Errorf("%q is not a time that exists", text)
 	}
+	if t.Unix() <= 0 { // and the zero time means that none was given
+		return t, fmt.Errorf("%q is before 1970", text)
+	}
 	if offset == "" && !showsOnce(t, wall) {
 		return t, fmt.Errorf("the clocks changed at %q, so it is not one moment; add its offset, such as %s", text, t.Format("-07:00"))
 	}
@@ -60,13 +65,13 @@ func showsOnce(t time.Time, wall string) bool {
 	return t.Format(time.DateTime) == wall
 }
 
-var term = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]+)\s*`)
+var term = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([A-Za-z]+)\s*`)
 
 // Duration reads forms such as "35d", "1h30m" and "2 weeks", up to a century.
 func Duration(text string) (time.Duration, error) {
 	const century = 100 * 365 * day
 	var total float64
-	for rest := strings.ToLower(strings.TrimSpace(text)); ; {
+	for rest := strings.TrimSpace(text); ; {
 		parts := term.FindStringSubmatch(rest)
 		if parts == nil || unit(parts[2]) == 0 {
 			return 0, fmt.Errorf("%q is not a duration; write a number and s, m, h, d or w, such as 35d", strings.TrimSpace(text))
@@ -82,7 +87,10 @@ func Duration(text string) (time.Duration, error) {
 }
 
 func unit(name string) time.Duration {
-	switch name {
+	if name == "M" {
+		return 0 // to many people that is a month
+	}
+	switch strings.ToLower(name) {
 	case "s", "sec", "secs", "second", "seconds":
 		return time.Second
 	case "m", "min", "mins", "minute", "minutes":

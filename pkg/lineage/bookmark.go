@@ -137,10 +137,13 @@ func (b *Bookmark) Families(roots ...string) *Bookmark {
 	part := *b
 	part.Shards = map[string]Mark{}
 	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
-		m := b.Shards[queue[0]]
-		m.Verified = b.verified(m)
-		part.Shards[queue[0]] = m
-		queue = append(queue, children[queue[0]]...)
+		id := queue[0]
+		m, known := b.Shards[id]
+		if _, taken := part.Shards[id]; known && !taken {
+			m.Verified = b.verified(m)
+			part.Shards[id] = m
+			queue = append(queue, children[id]...)
+		}
 	}
 	return &part
 }
