@@ -42,7 +42,7 @@ func (n *normalizer) attributes(level int) error {
 	var names seen
 	return n.object(func(name []byte) error {
 		switch {
-		case len(name) == 0 && level == 1:
+		case len(name) == 0:
 			return errNoName
 		case len(name) > maxNameSize:
 			return errLongName
@@ -55,9 +55,6 @@ func (n *normalizer) attributes(level int) error {
 }
 
 func (n *normalizer) value(level int) error {
-	if level > MaxDepth {
-		return errTooDeep
-	}
 	if level > 1 {
 		n.size += elementOverhead
 	}
@@ -88,6 +85,9 @@ func (n *normalizer) checkSize() error {
 }
 
 func (n *normalizer) content(t Type, level int) error {
+	if (t == M || t == L) && level == MaxDepth {
+		return errTooDeep // even if it is empty
+	}
 	switch t {
 	case M:
 		n.size += containerOverhead

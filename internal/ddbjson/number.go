@@ -142,13 +142,13 @@ func (n Number) sign() int {
 }
 
 // size is what n adds to an item: a byte for the exponent, one for each pair of
-// digits counted from the decimal point, and one for a minus sign.
+// digits counted from the decimal point, and one for a minus sign, up to 21.
 func (n Number) size() int {
 	size := 1 + (n.count+n.Point&1+1)/2
 	if n.Negative {
 		size++
 	}
-	return size
+	return min(size, 21)
 }
 
 // isJSONNumber reports whether text is a number in JSON's stricter grammar.

@@ -75,7 +75,7 @@ func TestNormalizeRefuses(t *testing.T) {
 		{with(`"v":{"SS":[]}`), `"v": DynamoDB does not store an empty set`},
 		{with(`"v":{"BS":["secret!"]}`), `"v[0]": binary data is not valid base64`},
 		{with(`"p\u006b":{"S":"b"}`), `"pk": the name appears twice`},
-		{with(`"":{"S":"b"}`), "empty name"},
+		{with(`"v":{"M":{"":{"S":"b"}}}`), "empty name"},
 		{with(`"v":{"S":"secret` + "\xe9" + `"}`), `"v": a string is not valid UTF-8`},
 		{with(`"v":{"S":"secret\ud83c"}`), "surrogate"},
 		{with(`"v":{"S":"\udf0a\ud83c"}`), "surrogate"},
