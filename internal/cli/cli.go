@@ -45,10 +45,10 @@ func (c *command) verbs() []*cobra.Command {
 		c.changesVerb(),
 		c.exportVerb(),
 		c.verifyVerb(),
-		// restore
-		// undo
-		// import
-		// rollback
+		c.restoreVerb(),
+		c.undoVerb(),
+		c.importVerb(),
+		c.rollbackVerb(),
 		// sweep
 		c.pruneVerb(),
 		c.doctorVerb(),

@@ -10,10 +10,13 @@ import (
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 	"github.com/tidemark-db/tidemark/internal/jobs/export"
+	"github.com/tidemark-db/tidemark/internal/jobs/imports"
 	"github.com/tidemark-db/tidemark/internal/jobs/prune"
+	"github.com/tidemark-db/tidemark/internal/jobs/restore"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
 	"github.com/tidemark-db/tidemark/internal/jobs/sweep"
+	"github.com/tidemark-db/tidemark/internal/jobs/undo"
 )
 
 // Kind is one of the jobs.
@@ -29,6 +32,9 @@ func kinds() map[string]Kind {
 		audit.Name:    {New: audit.New},
 		export.Name:   {New: export.New},
 		prune.Name:    {New: prune.New},
+		imports.Name:  {New: imports.New, WritesTable: true},
+		restore.Name:  {New: restore.New, WritesTable: true},
+		undo.Name:     {New: undo.New, WritesTable: true},
 		rollback.Name: {New: func(env job.Env) job.Job { return rollback.New(env) }, WritesTable: true},
 	}
 }

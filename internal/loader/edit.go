@@ -101,3 +101,15 @@ func Pairs(before, after item.Item) ([]Pair, error) {
 	}
 	return pairs, nil
 }
+
+// Merge returns the item with every attribute of the pairs, as it is afterwards
+// if it is in both.
+func Merge(pairs []Pair) item.Item {
+	attributes := make([]ddbjson.Attribute, len(pairs))
+	for i, p := range pairs {
+		if attributes[i] = (ddbjson.Attribute{Name: []byte(p.Name), Value: p.After}); p.After.Type == "" {
+			attributes[i].Value = p.Before
+		}
+	}
+	return ddbjson.Object(nil, attributes...)
+}

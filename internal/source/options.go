@@ -28,6 +28,8 @@ type Options struct {
 	// CSVUnescape reads text as the export verb writes it: a cell's leading
 	// apostrophe is dropped, and "" is empty text and not a missing attribute.
 	CSVUnescape bool `json:"csv_unescape,omitempty"`
+
+	raw bool // see Objects
 }
 
 // Check refuses options that no file could satisfy.

@@ -47,6 +47,9 @@ func (s shapes) isScan(object []byte) (hasItems bool) {
 }
 
 func (s shapes) record(object []byte) (Record, error) {
+	if s.raw {
+		return Record{Item: slices.Clone(object)}, nil
+	}
 	if parts := unwrap(object, responseFields, "Item"); parts != nil && s.holdsItem(parts[0]) {
 		return s.put(parts[0])
 	}

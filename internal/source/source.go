@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -52,6 +53,19 @@ func Read(ctx context.Context, open store.Opener, file File, opts Options) iter.
 			yield(Record{}, err)
 		}
 	}
+}
+
+// Objects streams the objects of a JSON file that does not hold items. Each
+// Record's Item is one object, which has not been checked.
+func Objects(ctx context.Context, open store.Opener, file File) iter.Seq2[Record, error] {
+	return Read(ctx, open, file, Options{Format: JSON, raw: true})
+}
+
+// Same reports whether two listings show the same files, unchanged.
+func Same(a, b []File) bool {
+	return slices.EqualFunc(a, b, func(a, b File) bool {
+		return a.String() == b.String() && a.Size == b.Size && a.Modified.Equal(b.Modified)
+	})
 }
 
 var errStopped = errors.New("the caller has read enough")

@@ -70,15 +70,6 @@ type Setup struct {
 	// forced. Either way they never overwrite what the job has not journaled.
 	Guarded bool `json:"guarded,omitempty"`
 	Force   bool `json:"force,omitempty"`
-
-	// Pins says what of the archive the feed reads, which a prune must keep.
-	Pins *Pins `json:"pins,omitempty"`
-}
-
-// Pins names a snapshot, and the log from an offset on.
-type Pins struct {
-	Snapshot string `json:"snapshot,omitempty"`
-	Offset   int64  `json:"offset"`
 }
 
 // Fold turns the records of one key after another into writes.

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/loader"
 	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/vault"
 )
 
 // The phases.
@@ -99,6 +100,7 @@ func (j *Job) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 		if err := r.feed.Check(ctx, j.env); err != nil {
 			return job.Next{}, err
 		}
+		j.pin(ctx, r.id, (*vault.Archive).Unpin)
 		return j.phase(r, sorting, r.area().Buckets, 0)
 	}
 	s, err := r.staged(ctx)
@@ -159,6 +161,7 @@ func (j *Job) Fail(ctx context.Context, phase job.Phase, _ string) (job.Next, er
 	if next, over, err := r.over(ctx); over || err != nil {
 		return next, err
 	}
+	j.pin(ctx, r.id, (*vault.Archive).Unpin)
 	jl, err := r.journal(ctx)
 	if errors.Is(err, store.ErrNotFound) && phase.Name != writing {
 		return job.Next{}, nil // an earlier try discarded it

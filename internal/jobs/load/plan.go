@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/stage"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/table"
+	"github.com/tidemark-db/tidemark/internal/vault"
 )
 
 // ErrStale reports a job that cannot go on, because what it began with has changed.
@@ -109,7 +110,10 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 	asked := fingerprint(j.env, j.name, request)
 	switch err = j.loadPlan(ctx, r); {
 	case errors.Is(err, store.ErrNotFound):
-		err = j.prepare(ctx, r, asked, request)
+		j.pin(ctx, id, (*vault.Archive).Pin)
+		if err = j.prepare(ctx, r, asked, request); err != nil {
+			j.pin(ctx, id, (*vault.Archive).Unpin)
+		}
 	case err == nil && r.plan.ID == id && r.plan.Asked == asked:
 		err = j.recheck(ctx, r)
 	}
@@ -152,6 +156,22 @@ func (j *Job) prepare(ctx context.Context, r *run, asked string, request json.Ra
 		return err
 	}
 	return j.loadPlan(ctx, r)
+}
+
+// pin pins or unpins the archive, if there is one, which keeps a prune from
+// what is still to be checked. An archive that this job may only read does
+// without: a file that went missing would fail the job before its first write.
+func (j *Job) pin(ctx context.Context, id string, do func(*vault.Archive, context.Context, string) error) {
+	if j.env.Archive == nil {
+		return
+	}
+	archive, err := vault.Open(ctx, j.env.Archive)
+	if err == nil {
+		err = do(archive, ctx, id)
+	}
+	if err != nil {
+		j.env.Log.Debug("the archive's pin is left as it was", "job", id, "cause", err)
+	}
 }
 
 // recheck makes sure that a job which is resumed would still do what was meant.

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/jobs/restore"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+func (c *command) restoreVerb() *cobra.Command {
+	var request restore.Request
+	run := &loadRun{name: restore.Name, request: &request, options: &request.Options}
+	verb := &cobra.Command{
+		Use:   "restore ARCHIVE TABLE",
+		Short: "Make a table hold what the archived one held at some second",
+		Long: `Make a table hold what the archived table held at some second.
+
+If TABLE does not exist, it is created with the saved keys, indexes and billing,
+and with TTL off. A table that holds items needs --overwrite; then only the
+differences are written, deletes included, and they are journaled.
+If a restore is killed, the same command carries on.`,
+		Example: `  tidemark restore s3://backups/orders orders-copy
+  tidemark restore s3://backups/orders orders-before --at "2026-03-01 14:05"
+  tidemark restore s3://backups/orders orders --at 2026-03-01T13:05:00Z --overwrite --dry-run
+  tidemark restore s3://backups/orders orders --profile dr --region eu-west-1 --archive-profile backup --archive-region us-east-1
+  tidemark restore orders-copy --stack orders-history`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			ctx := verb.Context()
+			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
+			if err == nil {
+				err = c.anchor(&request.Journal)
+			}
+			if err != nil {
+				return err
+			}
+			env, err := c.env(ctx, operands[1], operands[0])
+			if err != nil {
+				return err
+			}
+			defer run.tidy()
+			var r restore.Result
+			if err := c.runLoad(ctx, env, run, restoreQuestion(request, operands[0], env.Table), &r, &r.Result); err != nil {
+				return err
+			}
+			if r.Unproven {
+				c.note("warning: this state is past the tidemark, so changes may be missing from it")
+			}
+			return c.show(r, func(w io.Writer) { describeRestore(w, r) })
+		},
+	}
+	run.flags(verb)
+	c.timeFlag(verb, &request.At, "at", "the second to restore (default: the latest that is proven)")
+	flags := verb.Flags()
+	flags.StringVar(&request.Snapshot, "snapshot", "", "restore this snapshot as it is, with no change replayed")
+	flags.BoolVar(&request.Unproven, "unproven", false, "go on past the tidemark, into changes that are only captured")
+	flags.BoolVar(&request.Overwrite, "overwrite", false, "allow a table that holds items, and replace or delete those that differ")
+	flags.StringVar(&request.KMSKey, "kms-key", "", "encrypt a new table with this KMS key, "+restore.AWSManaged+" or "+restore.AWSOwned)
+	return verb
+}
+
+func restoreQuestion(r restore.Request, archive, table string) string {
+	state := "the latest state"
+	if r.Snapshot != "" {
+		state = "snapshot " + r.Snapshot
+	} else if !r.At.IsZero() {
+		state = "the state at " + when.Stamp(r.At)
+	}
+	if r.Overwrite {
+		table += ", replacing or deleting every item that differs"
+	}
+	return fmt.Sprintf("Restore %s from %s into table %s?", state, archive, table)
+}
+
+func describeRestore(w io.Writer, r restore.Result) {
+	heading := "restore into " + r.Table
+	if r.Created {
+		heading = "restore into the new table " + r.Table
+	}
+	describeLoad(w, heading, r.Result)
+	if r.At.IsZero() {
+		fmt.Fprintf(w, "  state     snapshot %s as it is, which is of no one moment\n", r.Snapshot)
+	} else {
+		fmt.Fprintf(w, "  state     as of %s, from snapshot %s\n", when.Stamp(r.At), r.Snapshot)
+	}
+	if r.Created {
+		fmt.Fprintln(w, "not carried over:")
+	}
+	for _, setting := range r.NotCarried {
+		fmt.Fprintf(w, "  %s\n", setting)
+	}
+}

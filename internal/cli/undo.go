@@ -1,0 +1,195 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/ddbjson"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/undo"
+	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+// shownLines is how many of a dry run's differences --json includes.
+const shownLines = 100
+
+func (c *command) undoVerb() *cobra.Command {
+	var request undo.Request
+	var planOut string
+	run := &loadRun{name: undo.Name, request: &request, options: &request.Options}
+	verb := &cobra.Command{
+		Use:   "undo ARCHIVE TABLE",
+		Short: "Revert the changes of a window of time in the live table",
+		Long: `Return each key that changed in a window to what it held before, and touch
+nothing else. A key that has changed again since is a conflict: it is listed and
+left alone, with exit code 3, unless --force is given.
+
+To spare the good writes of the same window, name the --attributes to revert, or
+write a plan with --plan-out, filter or edit its lines, and --apply it.
+An undo is journaled, so 'tidemark rollback' takes it back.`,
+		Example: `  tidemark undo s3://backups/orders orders --from "2026-03-01 14:05" --to "2026-03-01 14:20" --dry-run
+  tidemark undo s3://backups/orders orders --from "40m ago" --to "25m ago" --attributes price,total
+  tidemark undo s3://backups/orders orders --from "40m ago" --to "25m ago" --plan-out plan.jsonl
+  tidemark undo s3://backups/orders orders --apply plan.jsonl`,
+		RunE: func(verb *cobra.Command, args []string) error {
+			ctx := verb.Context()
+			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
+			if err == nil {
+				err = cmp.Or(c.anchor(&request.Apply), c.anchor(&request.Journal))
+			}
+			if err != nil {
+				return err
+			}
+			// An empty shell variable must not widen the undo, or turn a plan into writes.
+			if flags := verb.Flags(); flags.Changed("attributes") && len(request.Attributes) == 0 || flags.Changed("plan-out") && planOut == "" {
+				return fault.Usagef("--attributes and --plan-out cannot be empty")
+			}
+			env, err := c.env(ctx, operands[1], operands[0])
+			if err != nil {
+				return err
+			}
+			defer run.tidy()
+			return c.undo(ctx, env, run, &request, planOut)
+		},
+	}
+	run.flags(verb)
+	c.timeFlag(verb, &request.From, "from", "the window's first second")
+	c.timeFlag(verb, &request.To, "to", "the window's last second")
+	flags := verb.Flags()
+	flags.StringSliceVar(&request.Attributes, "attributes", nil, "revert only these attributes, and keep all changes to others")
+	flags.StringVar(&planOut, "plan-out", "", "write one line for each item to this file, and change nothing")
+	flags.StringVar(&request.Apply, "apply", "", "carry out this plan in place of a window")
+	flags.BoolVar(&request.Force, "force", false, "revert conflicts too, losing their later changes")
+	verb.MarkFlagsRequiredTogether("from", "to")
+	verb.MarkFlagsOneRequired("from", "apply")
+	return verb
+}
+
+// undone is an undo's result as the command line shows it.
+type undone struct {
+	undo.Result
+	Changes []undo.Line `json:"changes,omitempty"` // the first of a dry run's
+	Plan    string      `json:"plan,omitempty"`
+}
+
+func (c *command) undo(ctx context.Context, env job.Env, run *loadRun, request *undo.Request, planOut string) error {
+	request.DryRun = request.DryRun || planOut != ""
+	var r undone
+	if err := c.runLoad(ctx, env, run, undoQuestion(*request, env.Table), &r, &r.Result.Result); err != nil {
+		return err
+	}
+	var err error
+	switch {
+	case planOut != "":
+		r.Plan, err = planOut, c.writePlan(ctx, r.ChangesAt, planOut)
+	case r.DryRun:
+		err = c.eachEntry(ctx, r.ChangesAt, func(e journal.Entry) error { return c.showChange(&r, undo.LineOf(e)) })
+	default:
+		err = c.listConflicts(ctx, r.Listed)
+	}
+	if err != nil {
+		return err
+	}
+	if run.scratch != "" {
+		r.ChangesAt, r.ConflictsAt = "", ""
+	}
+	err = c.show(r, func(w io.Writer) {
+		describeLoad(w, "undo in "+r.Table, r.Result.Result)
+		if r.Skipped > 0 {
+			fmt.Fprintln(w, "  skipped   items that were created or deleted in the window, which --attributes leaves alone")
+		}
+		if r.Plan != "" {
+			fmt.Fprintf(w, "  plan      %s\n", r.Plan)
+		}
+	})
+	if err != nil || planOut != "" {
+		return err
+	}
+	return conflicted(r.Conflicts, r.DryRun, "; --force overwrites later changes, and --attributes keeps those to other attributes")
+}
+
+func undoQuestion(r undo.Request, table string) string {
+	what := fmt.Sprintf("every change from %s to %s", when.Stamp(r.From), when.Stamp(r.To))
+	if r.Apply != "" {
+		what = "the changes in " + r.Apply
+	}
+	if r.Attributes != nil {
+		what += fmt.Sprintf(" to the attributes %q", r.Attributes)
+	}
+	if r.Force {
+		table += ", overwriting later changes"
+	}
+	return fmt.Sprintf("Undo %s in table %s?", what, table)
+}
+
+// showChange prints what a dry run would do to one item.
+func (c *command) showChange(r *undone, line undo.Line) error {
+	if c.json {
+		if len(r.Changes) < shownLines {
+			r.Changes = append(r.Changes, line)
+		}
+		return nil
+	}
+	action := "revert"
+	switch {
+	case line.Conflict:
+		action = "conflict"
+	case len(line.Restore) == 0:
+		action = "delete"
+	case len(line.Expect) == 0:
+		action = "put back"
+	}
+	pairs, err := loader.Pairs(line.Expect, line.Restore)
+	if err != nil {
+		return err
+	}
+	return c.show(nil, func(w io.Writer) {
+		fmt.Fprintf(w, "%s %s\n", action, line.Key)
+		for _, p := range pairs {
+			if p.Differs() {
+				fmt.Fprintf(w, "  %s: %s -> %s\n", ddbjson.AppendString(nil, p.Name), shownValue(p.Before), shownValue(p.After))
+			}
+		}
+	})
+}
+
+func shownValue(v ddbjson.Value) string {
+	const longest = 200
+	if v.Type == "" {
+		return "(absent)"
+	}
+	text := []rune(string(v.Append(nil)))
+	if len(text) > longest {
+		return string(text[:longest]) + "..."
+	}
+	return string(text)
+}
+
+// writePlan writes a dry run's changes to a file, which appears whole or not at all.
+func (c *command) writePlan(ctx context.Context, changes, name string) error {
+	file, err := os.CreateTemp(filepath.Dir(name), ".plan-")
+	if err != nil {
+		return fault.Usagef("--plan-out %s: %w", name, err)
+	}
+	defer os.Remove(file.Name())
+	buffer := bufio.NewWriter(file)
+	lines := json.NewEncoder(buffer)
+	lines.SetEscapeHTML(false)
+	err = c.eachEntry(ctx, changes, func(e journal.Entry) error { return lines.Encode(undo.LineOf(e)) })
+	if err := errors.Join(err, buffer.Flush(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), name)
+}

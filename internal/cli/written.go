@@ -1,0 +1,149 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/jobs/load"
+	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
+	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/price"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+// tally is a count and what it is of.
+type tally struct {
+	n    int64
+	what string
+}
+
+// tallies lists the counts that are not zero.
+func tallies(counts ...tally) string {
+	var parts []string
+	for _, count := range counts {
+		if count.n > 0 {
+			parts = append(parts, humanize.Comma(count.n)+" "+count.what)
+		}
+	}
+	if parts == nil {
+		return "0 items"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func dryRunMark(dryRun bool) string {
+	if dryRun {
+		return " (dry run)"
+	}
+	return ""
+}
+
+// describeLoad writes the lines that import, restore and undo share.
+func describeLoad(w io.Writer, heading string, r load.Result) {
+	fmt.Fprintf(w, "%s%s: %s\n", heading, dryRunMark(r.DryRun), tallies(
+		tally{r.Put, "put"}, tally{r.Deleted, "deleted"}, tally{r.Unchanged, "unchanged"}, tally{r.Conflicts, "in conflict"}, tally{r.Skipped, "skipped"}))
+	fmt.Fprintf(w, "  size      %s\n", humanize.Bytes(uint64(r.Bytes)))
+	describeCost(w, r.Usage, r.Estimate)
+	if r.Journal != "" {
+		fmt.Fprintf(w, "  journal   %s\n", r.Journal)
+	}
+}
+
+func describeCost(w io.Writer, used loader.Usage, estimate *loader.Estimate) {
+	units := func(u loader.Usage) string {
+		return fmt.Sprintf("%s write units, %s read units", humanize.CommafWithDigits(u.WriteUnits, 1), humanize.CommafWithDigits(u.ReadUnits, 1))
+	}
+	if estimate == nil {
+		fmt.Fprintf(w, "  capacity  %s\n", units(used))
+		return
+	}
+	fmt.Fprintf(w, "  capacity  about %s, and more for each index\n", units(estimate.Usage))
+	fmt.Fprintf(w, "  time      about %s at this budget\n", when.Span(time.Duration(min(estimate.Seconds, 1e9))*time.Second))
+	fmt.Fprintf(w, "  cost      %s (%s)\n", price.Format(estimate.Dollars), price.Basis)
+}
+
+func describeRollback(w io.Writer, r rollback.Result) {
+	fmt.Fprintf(w, "rollback of %s%s: %s\n", strings.Join(r.Tables, ", "), dryRunMark(r.DryRun), tallies(
+		tally{r.Restored, "restored"}, tally{r.Removed, "removed"}, tally{r.Unchanged, "unchanged"}, tally{r.Conflicts, "in conflict"}))
+	describeCost(w, r.Usage, r.Estimate)
+	fmt.Fprintf(w, "  journal   %s\n", r.Journal)
+}
+
+// showFailure reports the rollback of a load that failed.
+func (c *command) showFailure(ctx context.Context, r load.Result, whole any) error {
+	if err := c.listConflicts(ctx, r.RolledBack.Listed); err != nil {
+		return err
+	}
+	if err := c.show(whole, func(w io.Writer) { describeRollback(w, *r.RolledBack) }); err != nil {
+		return err
+	}
+	if n := r.RolledBack.Conflicts; n > 0 {
+		return fmt.Errorf("what had been written was rolled back, except for %s that someone else has changed since", countItems(n))
+	}
+	return fmt.Errorf("what had been written to %s was rolled back", r.Table)
+}
+
+// eachEntry visits the entries of a shelf that a job's result names.
+func (c *command) eachEntry(ctx context.Context, location string, visit func(journal.Entry) error) error {
+	open := c.opener(ctx, "", "")
+	if c.stack != "" {
+		open = c.archiveStore
+	}
+	s, err := open(ctx, location)
+	if err != nil {
+		return err
+	}
+	for e, err := range (journal.Shelf{Store: s}).All(ctx) {
+		if err == nil {
+			err = visit(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// listConflicts prints every conflict's key, unless the result is to be JSON.
+func (c *command) listConflicts(ctx context.Context, l journal.Listed) error {
+	list := func(e journal.Entry) error {
+		return c.show(nil, func(w io.Writer) { fmt.Fprintf(w, "conflict %s\n", e.Key) })
+	}
+	if c.json {
+		return nil
+	}
+	if l.ConflictsAt != "" {
+		return c.eachEntry(ctx, l.ConflictsAt, list)
+	}
+	for _, key := range l.ConflictKeys {
+		if err := list(journal.Entry{Edit: loader.Edit{Key: key}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// conflicted returns the error that ends a verb which left items alone.
+func conflicted(n int64, dryRun bool, remedy string) error {
+	switch {
+	case n == 0:
+		return nil
+	case dryRun:
+		return fault.Damagef("%s changed since, and would be left alone%s", countItems(n), remedy)
+	}
+	return fault.Damagef("%s changed since, and left alone%s", countItems(n), remedy)
+}
+
+func countItems(n int64) string {
+	if n == 1 {
+		return "1 item"
+	}
+	return humanize.Comma(n) + " items"
+}
