@@ -49,7 +49,7 @@ func (c *command) verbs() []*cobra.Command {
 		c.undoVerb(),
 		c.importVerb(),
 		c.rollbackVerb(),
-		// sweep
+		c.sweepVerb(),
 		c.pruneVerb(),
 		c.doctorVerb(),
 	}

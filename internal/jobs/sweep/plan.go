@@ -58,6 +58,7 @@ func (r Request) run() (how run, err error) {
 // plan is what is fixed when a sweep begins.
 type plan struct {
 	At      time.Time     `json:"at"`
+	Region  string        `json:"region"`
 	Request Request       `json:"request"`
 	Targets []target      `json:"targets"`
 	Skipped []TableResult `json:"skipped"`
@@ -71,7 +72,7 @@ func (j *Job) begin(ctx context.Context, state store.Store, id string, r Request
 	if len(r.Tables) == 0 {
 		return plan{}, fault.Usagef("name the tables to sweep")
 	}
-	p := plan{Request: r}
+	p := plan{Region: j.env.DynamoDB.Options().Region, Request: r}
 	var tables []loader.Table
 	for _, name := range r.Tables {
 		t, err := j.survey(ctx, name, r)
@@ -112,16 +113,6 @@ func (j *Job) survey(ctx context.Context, name string, r Request) (target, error
 	t.Segments = cmp.Or(r.TotalSegments, int(min(1+aws.ToInt64(live.TableSizeBytes)/segmentBytes, maxSegments)))
 	t.Budgets, err = r.On(live, j.env.Caps)
 	return t, err
-}
-
-// checkResumedBy refuses a request that asks for something else than was planned.
-func (p plan) checkResumedBy(r Request) error {
-	was := p.Request
-	otherTables := len(r.Tables) > 0 && !r.SkipUnavailable && !slices.Equal(r.Tables, was.Tables)
-	if otherTables || r.Attribute != was.Attribute || r.IncludeOld != was.IncludeOld || r.DryRun != was.DryRun {
-		return fault.Usagef("this sweep was begun with other tables or other rules; repeat them to resume it, or begin another")
-	}
-	return nil
 }
 
 // locate returns the table and the segment of it that a unit scans.

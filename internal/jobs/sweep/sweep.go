@@ -85,7 +85,7 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 	if errors.Is(err, store.ErrNotFound) {
 		p, err = j.begin(ctx, state, id, r)
 	}
-	if err = cmp.Or(err, p.checkResumedBy(r)); err != nil {
+	if err = cmp.Or(err, p.checkResumedBy(j.env, r)); err != nil {
 		return job.Next{}, err
 	}
 

@@ -56,6 +56,9 @@ func findTarget(ctx context.Context, client *dynamodb.Client, name, attribute st
 // stopFor says why. Nothing but identity and TTL counts: indexes may come and go.
 func (t target) recheck(ctx context.Context, client *dynamodb.Client) (*types.TableDescription, error) {
 	live, err := t.Find(ctx, client)
+	if other := live.Identity; other.Name != "" && other.Account != t.Account {
+		return nil, fault.Usagef("this sweep is of %s, not of %s; check the profile", t.Identity, other)
+	}
 	if err = cmp.Or(err, checkNotDeleting(live)); err != nil || !t.IsTTL {
 		return live.Description, err
 	}
