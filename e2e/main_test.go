@@ -9,6 +9,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
 	"github.com/tidemark-db/tidemark/e2e/harness"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
@@ -35,3 +37,5 @@ func orders(from, to int, status string) (items []item.Item) {
 	}
 	return items
 }
+
+func withoutStream(in *dynamodb.CreateTableInput) { in.StreamSpecification = nil }

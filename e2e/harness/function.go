@@ -83,7 +83,7 @@ func (f *function) scale(change int) error {
 	if err != nil {
 		return err
 	}
-	accessKey := w.Name(resource.Name)
+	accessKey := w.Name(f.stack.Name) // DynamoDB Local takes only letters and digits
 	cmd := exec.Command(program)
 	cmd.Env = append(w.environ(accessKey), "AWS_LAMBDA_RUNTIME_API="+strings.TrimPrefix(w.kumo.URL, "http://")+"/_runtime/"+resource.Name)
 	variables, _ := cfn.At(resource.Properties, "Environment", "Variables").(map[string]any)

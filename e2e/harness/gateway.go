@@ -68,7 +68,7 @@ func (w *World) stackOf(accessKey string, r *http.Request) *Stack {
 		clue = r.URL.Path // a bucket's or a function's name
 	}
 	for name, stack := range w.stacks.Range {
-		if strings.Contains(clue, name.(string)+"-") {
+		if strings.Contains(clue, name.(string)) {
 			return stack.(*Stack)
 		}
 	}

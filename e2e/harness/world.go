@@ -125,7 +125,7 @@ func (w *World) Template(t testing.TB) *cfn.Template {
 }
 
 // Name returns a name for a table, bucket or stack that nothing else has.
-func (w *World) Name(kind string) string { return fmt.Sprintf("%s%03d", kind, w.names.Add(1)) }
+func (w *World) Name(kind string) string { return fmt.Sprintf("%s%04d", kind, w.names.Add(1)) }
 
 // Environ is the whole environment of a program that uses this world.
 func (w *World) Environ() []string { return w.environ(userKey) }

@@ -1,0 +1,119 @@
+package runner_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/tidemark-db/tidemark/internal/machine"
+	"github.com/tidemark-db/tidemark/internal/runner"
+	"github.com/tidemark-db/tidemark/internal/sim"
+)
+
+// Step Functions' limits.
+const (
+	maxHistory = 25_000
+	maxPayload = 256 << 10
+)
+
+type state struct {
+	Retry []struct {
+		ErrorEquals []string `yaml:"ErrorEquals"`
+		MaxAttempts int      `yaml:"MaxAttempts"`
+	} `yaml:"Retry"`
+	ItemProcessor definition `yaml:"ItemProcessor"`
+}
+
+type definition struct {
+	States map[string]*state `yaml:"States"`
+}
+
+func readDefinition(t *testing.T) (parent, child map[string]*state) {
+	source, err := os.ReadFile("../../statemachine/job.asl.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var d definition
+	if err := yaml.Unmarshal(source, &d); err != nil {
+		t.Fatal(err)
+	}
+	return d.States, d.States["Units"].ItemProcessor.States
+}
+
+// events is the most that a task adds to a history: entered and exited, and
+// scheduled, started and ended for each attempt.
+func (s *state) events() int {
+	attempts := 1
+	for _, retrier := range s.Retry {
+		attempts += retrier.MaxAttempts
+	}
+	return 2 + 3*attempts
+}
+
+func (s *state) retries(name string) bool {
+	for _, retrier := range s.Retry {
+		if slices.Contains(retrier.ErrorEquals, name) || slices.Contains(retrier.ErrorEquals, "States.ALL") {
+			return true
+		}
+	}
+	return false
+}
+
+func TestHistoriesFitEvenIfEveryCallTakesEveryRetry(t *testing.T) {
+	const choice, distributedMap, slack = 2, 6, 50
+	parent, child := readDefinition(t)
+	if n := machine.MaxSteps*(child["Step"].events()+choice) + child["Report"].events() + slack; n >= maxHistory {
+		t.Errorf("a child may have %d events", n)
+	}
+	const cleanUpRounds = 10
+	rounds := (machine.MaxRounds + cleanUpRounds) * (choice + distributedMap + parent["Finish"].events())
+	if n := 2*parent["Plan"].events() + rounds + 2*parent["Fail"].events() + slack; n >= maxHistory {
+		t.Errorf("an execution may have %d events", n)
+	}
+}
+
+func TestOnlyTransientErrorsAreRetried(t *testing.T) {
+	parent, child := readDefinition(t)
+	for name, task := range map[string]*state{"Plan": parent["Plan"], "Step": child["Step"], "Finish": parent["Finish"], "Fail": parent["Fail"]} {
+		for failure, want := range map[string]bool{
+			machine.Transient: true, "Sandbox.Timedout": true, "Lambda.TooManyRequestsException": true, "Runtime.ExitError": true,
+			machine.Failed: false, machine.BadInput: false, machine.Damage: false,
+		} {
+			if task.retries(failure) != want {
+				t.Errorf("%s retries %s: %t", name, failure, !want)
+			}
+		}
+	}
+}
+
+func TestTenThousandSegmentsKeepTheStateSmall(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a tiny heap would be collected at every step
+	const items = 500
+	w := sim.New(sim.Options{Seed: 1})
+	table := w.CreateTable(sim.TableSpec{Name: "orders"})
+	for n := range items {
+		table.Put(fmt.Sprintf(`{"id":{"S":"%d"}}`, n))
+	}
+	w.Bucket("archive")
+	variables := map[string]string{"TIDEMARK_TABLE": "orders", "TIDEMARK_ARCHIVE": "s3://archive/orders"}
+	r, err := runner.New(t.Context(), w.Config(), func(name string) string { return variables[name] }, w.Clock, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	e := start(t, r, `{"totalSegments":10000}`)
+	output, failure := e.run()
+	var result struct{ Items int }
+	if err := json.Unmarshal([]byte(output), &result); failure != nil || err != nil || result.Items != items {
+		t.Fatalf("ended with %s, %+v", output, failure)
+	}
+	if e.largest > maxPayload/100 || e.call.State.Rounds != 1 {
+		t.Errorf("the state grew to %d bytes, over %d rounds", e.largest, e.call.State.Rounds)
+	}
+}

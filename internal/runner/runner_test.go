@@ -1,0 +1,292 @@
+package runner_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-lambda-go/lambda/messages"
+
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs"
+	"github.com/tidemark-db/tidemark/internal/machine"
+	"github.com/tidemark-db/tidemark/internal/runner"
+	"github.com/tidemark-db/tidemark/internal/store"
+)
+
+// counting is a job whose units each take a number of steps. Like a real job,
+// it keeps its own progress.
+type counting struct {
+	need    []int64          // steps, by unit
+	broken  map[string]error // by call, such as "work 1" or "fail"
+	cleanUp bool
+	endless bool // every phase is followed by another
+
+	taken map[int]int64
+	calls []string
+	until time.Time
+}
+
+func (c *counting) note(format string, args ...any) error {
+	c.calls = append(c.calls, fmt.Sprintf(format, args...))
+	return c.broken[c.calls[len(c.calls)-1]]
+}
+
+func (c *counting) Plan(_ context.Context, id string, request json.RawMessage) (job.Next, error) {
+	return job.Next{Phase: &job.Phase{Job: "count", ID: id, Name: "work", TotalSegments: len(c.need)}}, c.note("plan %s %s", id, request)
+}
+
+func (c *counting) Step(_ context.Context, unit job.Unit, _ job.Cursor, until time.Time) (job.Cursor, error) {
+	c.until = until
+	if err := c.note("%s %d", unit.Name, unit.Segment); err != nil || unit.Name == "undo" {
+		return job.Cursor{Done: true}, err
+	}
+	c.taken[unit.Segment]++
+	return job.Cursor{Done: c.taken[unit.Segment] >= c.need[unit.Segment]}, nil
+}
+
+func (c *counting) Finish(_ context.Context, phase job.Phase) (job.Next, error) {
+	if c.endless {
+		return job.Next{Phase: &phase}, nil
+	}
+	return job.Next{Result: map[string]string{"did": phase.Name}}, c.note("finish %s", phase.Name)
+}
+
+func (c *counting) Fail(_ context.Context, phase job.Phase, _ string) (job.Next, error) {
+	if err := c.note("fail"); err != nil || !c.cleanUp {
+		return job.Next{}, err
+	}
+	phase.Name, phase.TotalSegments = "undo", 1
+	return job.Next{Phase: &phase}, nil
+}
+
+func runnerOf(c *counting) *runner.Runner {
+	c.taken = map[int]int64{}
+	return &runner.Runner{
+		Env:  job.Env{Clock: clock.System, Log: slog.New(slog.DiscardHandler)},
+		Work: store.NewMemory(time.Now),
+		Jobs: func(name string) (jobs.Kind, error) {
+			return jobs.Kind{New: func(job.Env) job.Job { return c }, WritesTable: name == "import"}, nil
+		},
+	}
+}
+
+// execution walks the states of statemachine/job.asl.yaml, one unit at a time
+// and without retries. The end-to-end tests run the definition itself.
+type execution struct {
+	t      *testing.T
+	runner *runner.Runner
+	call   machine.Call
+
+	largest int // the most bytes that any state has held
+}
+
+func start(t *testing.T, r *runner.Runner, input string) *execution {
+	return &execution{t: t, runner: r, call: machine.Call{Call: "plan", Execution: machine.Execution{Name: "run", Input: []byte(input)}}}
+}
+
+// run returns the output, or the error that ended the execution.
+func (e *execution) run() (string, *machine.Failure) {
+	for {
+		state, err := e.runner.Plan(e.t.Context(), e.call)
+		switch {
+		case err != nil && e.call.Call == "finish":
+			e.call.Call, e.call.State.Caught = "fail", caught(e.t, err)
+			continue
+		case err != nil:
+			return "", caught(e.t, err)
+		}
+		e.call.State = travel(e, state)
+		switch state.Next {
+		case machine.NextUnits:
+			e.runUnits(state)
+			e.call.Call = "finish"
+		case machine.NextFail:
+			e.call.Call = "fail"
+		default:
+			return string(state.Result), nil
+		}
+	}
+}
+
+// redrive repeats the task that failed, as Step Functions does.
+func (e *execution) redrive() (string, *machine.Failure) {
+	e.call.Execution.RedriveCount++
+	return e.run()
+}
+
+func (e *execution) runUnits(state machine.State) {
+	list, _, err := e.runner.Work.Get(e.t.Context(), state.Units)
+	var units []machine.Turn
+	if err := errors.Join(err, json.Unmarshal(list, &units)); err != nil || state.Phase.Concurrency < 1 {
+		e.t.Fatalf("units at concurrency %d: %v", state.Phase.Concurrency, err)
+	}
+	for _, turn := range units {
+		for turn.Round, turn.Phase, turn.More = state.Round, *state.Phase, true; turn.More; {
+			if next, err := e.runner.Segment(e.t.Context(), turn); err == nil {
+				turn = travel(e, next)
+			} else if turn.Caught == nil {
+				turn.Caught = caught(e.t, err)
+			} else {
+				e.t.Fatalf("reporting a failure: %v", err)
+			}
+		}
+		if turn.Steps > machine.MaxSteps {
+			e.t.Errorf("one child took %d steps", turn.Steps)
+		}
+	}
+}
+
+func travel[T any](e *execution, state T) (arrived T) {
+	data, err := json.Marshal(state)
+	if err := errors.Join(err, json.Unmarshal(data, &arrived)); err != nil {
+		e.t.Fatal(err)
+	}
+	e.largest = max(e.largest, len(data))
+	return arrived
+}
+
+func caught(t *testing.T, err error) *machine.Failure {
+	raised, named := err.(messages.InvokeResponse_Error) //nolint:errorlint // nor does Lambda unwrap
+	if !named {
+		t.Fatalf("Lambda would name this error after its type, %T: %v", err, err)
+	}
+	cause, _ := json.Marshal(raised)
+	return &machine.Failure{Error: raised.Type, Cause: string(cause)}
+}
+
+func TestJobGetsItsIDAndItsOwnFields(t *testing.T) {
+	for input, want := range map[string]string{
+		`{}`: `plan run {}`,
+		`{"job":"count","n":12345678901234567890123}`: `plan run {"n":12345678901234567890123}`,
+		`{"jobId":"earlier"}`:                         `plan earlier {}`,
+		`{"jobId":"../x"}`:                            `plan ` + job.IDOf("../x") + ` {}`,
+	} {
+		c := &counting{need: []int64{2, 1}}
+		output, failure := start(t, runnerOf(c), input).run()
+		if failure != nil || output != `{"did":"work"}` || !slices.Equal(c.calls, []string{want, "work 0", "work 0", "work 1", "finish work"}) {
+			t.Errorf("%s gave %s, %v after %q", input, output, failure, c.calls)
+		}
+	}
+}
+
+func TestFailure(t *testing.T) {
+	full := errors.New("disk full")
+	for name, c := range map[string]struct {
+		job         counting
+		wantCalls   []string
+		wantError   string
+		wantMessage string
+	}{
+		"stops the other units": {
+			counting{broken: map[string]error{"work 1": fault.Damagef("bad file")}},
+			[]string{"work 0", "work 1", "fail"}, machine.Damage, "count run failed: bad file",
+		},
+		"in finish": {
+			counting{broken: map[string]error{"finish work": fault.Usagef("bad line")}},
+			[]string{"work 0", "work 1", "work 2", "finish work", "fail"}, machine.BadInput, "count run failed: bad line",
+		},
+		"cleans up and still fails": {
+			counting{broken: map[string]error{"work 0": full}, cleanUp: true},
+			[]string{"work 0", "fail", "undo 0", "finish undo"}, machine.Failed, "count run failed: disk full" + machine.CleanUpMarker + `{"did":"undo"}`,
+		},
+		"of the clean-up too": {
+			counting{broken: map[string]error{"work 0": full, "undo 0": errors.New("denied")}, cleanUp: true},
+			[]string{"work 0", "fail", "undo 0"}, machine.Failed, "count run failed: disk full\nThe clean-up failed too: denied",
+		},
+		"to begin the clean-up is retried": {
+			counting{broken: map[string]error{"work 0": full, "fail": context.DeadlineExceeded}},
+			[]string{"work 0", "fail"}, machine.Transient, "disk full; and the clean-up could not begin: context deadline exceeded",
+		},
+		"that outlasted its retries is final": {
+			counting{broken: map[string]error{"work 0": context.DeadlineExceeded}},
+			[]string{"work 0", "fail"}, machine.Failed, "count run failed: context deadline exceeded",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.job.need = []int64{1, 1, 1}
+			_, failure := start(t, runnerOf(&c.job), `{}`).run()
+			if failure == nil || failure.Error != c.wantError || failure.Message() != c.wantMessage || !slices.Equal(c.job.calls[1:], c.wantCalls) {
+				t.Errorf("ended with %+v after %q", failure, c.job.calls)
+			}
+		})
+	}
+}
+
+func TestRedriveResumesTheSameJob(t *testing.T) {
+	c := &counting{need: []int64{1, 1}, broken: map[string]error{"work 1": errors.New("denied")}}
+	e := start(t, runnerOf(c), `{}`)
+	if _, failure := e.run(); failure == nil {
+		t.Fatal("the job did not fail")
+	}
+	if _, failure := e.redrive(); failure == nil {
+		t.Fatal("a redrive succeeded though nothing was mended")
+	}
+
+	c.broken, c.calls = nil, nil
+	if _, failure := e.redrive(); failure != nil || c.calls[0] != "plan run {}" {
+		t.Errorf("the second redrive ended with %+v after %q", failure, c.calls)
+	}
+}
+
+func TestLongUnitGoesOnInAnotherRound(t *testing.T) {
+	c := &counting{need: []int64{1, 2*machine.MaxSteps + 1}}
+	e := start(t, runnerOf(c), `{}`)
+	if _, failure := e.run(); failure != nil || e.call.State.Rounds != 3 || c.taken[0] != 1 || c.taken[1] != c.need[1] {
+		t.Errorf("ended with %+v after %d rounds and the steps %v", failure, e.call.State.Rounds, c.taken)
+	}
+}
+
+func TestEndlessJobFailsBeforeItsHistoryIsFull(t *testing.T) {
+	c := &counting{need: []int64{1}, endless: true}
+	if _, failure := start(t, runnerOf(c), `{}`).run(); failure == nil || c.taken[0] != machine.MaxRounds {
+		t.Errorf("ended with %+v after %d rounds", failure, c.taken[0])
+	}
+}
+
+func TestStepEndsWellBeforeTheFunctionsDeadline(t *testing.T) {
+	c := &counting{need: []int64{1}}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, err := runnerOf(c).Segment(ctx, machine.Turn{})
+	if deadline, _ := ctx.Deadline(); err != nil || deadline.Sub(c.until) < 30*time.Second || c.until.Before(time.Now()) {
+		t.Errorf("the step may work until %s before the deadline: %v", deadline.Sub(c.until), err)
+	}
+}
+
+func TestRights(t *testing.T) {
+	for _, c := range []struct {
+		job    string
+		rights runner.Rights
+		want   string // where the machine goes, or part of the refusal
+	}{
+		{"import", runner.Rights{}, "WritableTableArns"},
+		{"import", runner.Rights{WritableTables: "arn"}, "writer"},
+		{"import", runner.Rights{WritableTables: "arn", Writer: true}, "units"},
+		{"snapshot", runner.Rights{WritableTables: "arn", Writer: true}, "do not run in this function"},
+		{"prune", runner.Rights{}, "Keep"},
+		{"prune", runner.Rights{Keep: "35d"}, "units"},
+	} {
+		r := runnerOf(&counting{need: []int64{1}})
+		r.Rights = c.rights
+		state, err := r.Plan(t.Context(), start(t, r, `{"job":"`+c.job+`"}`).call)
+		if got := fmt.Sprint(state.Next, err); !strings.Contains(got, c.want) {
+			t.Errorf("%s with %+v gave %s, want %s", c.job, c.rights, got, c.want)
+		}
+	}
+}
+
+func TestLongErrorFitsACause(t *testing.T) {
+	c := &counting{need: []int64{1}, broken: map[string]error{"work 0": errors.New(strings.Repeat("\x01é", 100_000))}}
+	if _, failure := start(t, runnerOf(c), `{}`).run(); failure == nil || len(failure.Cause) > 32_768 {
+		t.Errorf("the cause is not within Step Functions' limit: %.80v", failure)
+	}
+}
