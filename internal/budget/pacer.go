@@ -72,6 +72,12 @@ func (p *Pacer) Allowance() (units float64) {
 	return units
 }
 
+// Owed is how long the next call would have to wait.
+func (p *Pacer) Owed() (wait time.Duration) {
+	p.update(func() { wait = p.owed() })
+	return wait
+}
+
 // update brings the balance up to the present, and then runs change.
 func (p *Pacer) update(change func()) {
 	p.mu.Lock()

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"slices"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs"
+	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
 	"github.com/tidemark-db/tidemark/internal/machine"
 	"github.com/tidemark-db/tidemark/internal/runner"
 	"github.com/tidemark-db/tidemark/internal/sim"
@@ -93,7 +95,6 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 }
 
 func TestTenThousandSegmentsKeepTheStateSmall(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a tiny heap would be collected at every step
 	const items = 500
 	w := sim.New(sim.Options{Seed: 1})
 	table := w.CreateTable(sim.TableSpec{Name: "orders"})
@@ -106,6 +107,8 @@ func TestTenThousandSegmentsKeepTheStateSmall(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	shared := snapshot.New(r.Env) // or setting up 10,000 compressors is most of the test
+	r.Jobs = func(string) (jobs.Kind, error) { return jobs.Kind{New: func(job.Env) job.Job { return shared }}, nil }
 
 	e := start(t, r, `{"totalSegments":10000}`)
 	output, failure := e.run()

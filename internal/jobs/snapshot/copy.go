@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark-db/tidemark/internal/budget"
 	"github.com/tidemark-db/tidemark/internal/clock"
 	"github.com/tidemark-db/tidemark/pkg/item"
 	"github.com/tidemark-db/tidemark/pkg/scan"
@@ -21,6 +22,7 @@ const oldestPart = 64 * time.Second
 // uploading each have a goroutine, so a step takes as long as the slowest.
 type copier struct {
 	scanner *scan.Scanner
+	pacer   *budget.Pacer
 	packer  *packer
 	chain   *chain
 	clock   clock.Clock
@@ -42,7 +44,9 @@ func (c copier) run(ctx context.Context) error {
 	return nil
 }
 
-func (c copier) timeIsUp() bool { return !c.clock.Now().Before(c.until) }
+// timeIsUp counts the wait for the budget too. After a large item on a small
+// budget that wait could outlast the function, with the item never committed.
+func (c copier) timeIsUp() bool { return !c.clock.Now().Add(c.pacer.Owed()).Before(c.until) }
 
 // extend adds parts to the chain's present end. A part that loses voids all
 // that was read after it. A failed read voids nothing, so what came before it

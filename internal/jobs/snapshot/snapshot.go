@@ -71,7 +71,7 @@ func (j *snapshot) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, u
 	}
 	packer := j.packers.Get().(*packer)
 	report := func(items int64) { j.Progress(unit, items) }
-	if err = (copier{scanner, packer, c, j.Clock, until, report}).run(ctx); err == nil {
+	if err = (copier{scanner, share.Pacer, packer, c, j.Clock, until, report}).run(ctx); err == nil {
 		j.packers.Put(packer)
 	}
 
