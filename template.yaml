@@ -284,9 +284,6 @@ Resources:
       Role: !GetAtt SegmentRole.Arn
       MemorySize: 1024
       EphemeralStorage: {Size: 10240}
-      Environment:
-        Variables:
-          TIDEMARK_FAILURES: !If [HasTrigger, !Sub "s3://${FailureBucket}", ""]
 
   WriterPlanFunction:
     Type: AWS::Serverless::Function
@@ -330,7 +327,6 @@ Resources:
           TIDEMARK_STATE_MACHINE: !Ref StateMachine
           TIDEMARK_ON_GAP: !Ref OnGap
           TIDEMARK_FIRST_SNAPSHOT: !Ref FirstSnapshot
-          TIDEMARK_FAILURES: !If [HasTrigger, !Sub "s3://${FailureBucket}", ""]
 
   StateMachine:
     Type: AWS::Serverless::StateMachine
@@ -471,13 +467,9 @@ Resources:
           # A job's own working files, which are no part of the history.
           - Effect: Allow
             Action: [s3:PutObject, s3:DeleteObject]
-            Resource:
-              - !Sub
-                - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/jobs/*
-                - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
-              - !Sub
-                - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/pins/*
-                - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
+            Resource: !Sub
+              - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/state/jobs/*
+              - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]
 
   # What the plan and segment functions may do to the history.
   HistoryPolicy:
@@ -591,7 +583,7 @@ Resources:
                   - dynamodb:BatchWriteItem
                 Resource: !Ref WritableTableArns
               - Effect: Allow
-                Action: s3:PutObject
+                Action: [s3:PutObject, s3:DeleteObject]
                 Resource: !Sub
                   - arn:${AWS::Partition}:s3:::${Archive}/${ArchivePrefix}${TableName}/journals/*
                   - Archive: !If [OwnBucket, !Ref Bucket, !Ref ArchiveBucket]

@@ -15,10 +15,13 @@ func TestBadInputsAreRefusedAtOnceWithTheRemedy(t *testing.T) {
 	stack := world.Deploy(t, table.Parameters())
 
 	for input, want := range map[string]string{
-		`[]`:                               "must be a JSON object",
-		`{"job":"backup"}`:                 `no job "backup"`,
-		`{"job":7}`:                        `"job" takes a string`,
-		`{"job":"rollback","journal":"j"}`: "WritableTableArns",
+		`[]`:                                 "must be a JSON object",
+		`{"job":"backup"}`:                   `no job "backup"`,
+		`{"segments":4}`:                     `unknown field "segments"`,
+		`{"job":"prune","keep":"1d"}`:        "Keep",
+		`{"job":"export","out":"/tmp/out/"}`: "s3://",
+		`{"job":7}`:                          `"job" takes a string`,
+		`{"job":"rollback","journal":"j"}`:   "WritableTableArns",
 	} {
 		before := len(stack.Calls())
 		outcome := stack.Start(t, input).Wait(t)
