@@ -74,7 +74,8 @@ func (j *Job) locate(ctx context.Context, id string, o Options) (r *run, err err
 	return r, nil
 }
 
-// open finds the job that a phase belongs to, without its plan.
+// open finds the job that a phase belongs to, without its plan. The data of a
+// rollback's phase names the journal as Options do.
 func (j *Job) open(ctx context.Context, phase job.Phase) (*run, error) {
 	var o Options
 	if err := json.Unmarshal(phase.Data, &o); err != nil {
@@ -143,9 +144,9 @@ func (j *Job) prepare(ctx context.Context, r *run, asked string, request json.Ra
 	if err != nil {
 		return err
 	}
-	if !r.DryRun {
-		if other, err := journal.Open(ctx, r.place); err == nil && other.ID != r.id {
-			return other.Taken()
+	if jl, err := journal.Open(ctx, r.place); err == nil && !r.DryRun {
+		if err := r.mayUse(ctx, jl); err != nil {
+			return err
 		}
 	}
 	p := plan{ID: r.id, Began: j.env.Clock.Now().UTC(), Asked: asked, Setup: setup}
@@ -200,9 +201,17 @@ func (j *Job) beginJournal(ctx context.Context, r *run) error {
 	if err != nil {
 		return err
 	}
+	return r.mayUse(ctx, jl)
+}
+
+// mayUse refuses a journal that is another job's, or is being rolled back.
+func (r *run) mayUse(ctx context.Context, jl *journal.Journal) error {
+	if jl.ID != r.id {
+		return jl.Taken()
+	}
 	end, err := jl.Ended(ctx)
 	if err == nil && end != nil && !end.Finished {
-		return fault.Usagef("this %s was stopped to be rolled back; see that through with 'tidemark rollback %s'", j.name, r.place)
+		return fault.Usagef("this %s was stopped to be rolled back; see that through with 'tidemark rollback %s'", jl.Job, r.place)
 	}
 	return err
 }
