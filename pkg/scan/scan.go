@@ -11,12 +11,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/smithy-go"
 
 	"github.com/tidemark-db/tidemark/internal/budget"
 	"github.com/tidemark-db/tidemark/internal/clock"
@@ -28,7 +30,7 @@ import (
 const defaultConcurrency = 16
 
 // ErrInvalid is in the chain of every error about a request, an option, a state
-// or a cursor that is refused before any item is read.
+// or a cursor that this package or DynamoDB refuses.
 var ErrInvalid error = fault.Usage
 
 // Options say how hard to read. They may differ when a scan is resumed.
@@ -156,6 +158,9 @@ func (s *Scanner) call(ctx context.Context, request []byte, response *bytes.Buff
 		_, err = s.client.Query(ctx, &dynamodb.QueryInput{TableName: &s.request.Table}, raw.DynamoDB, wire.Patient)
 	} else {
 		_, err = s.client.Scan(ctx, &dynamodb.ScanInput{TableName: &s.request.Table}, raw.DynamoDB, wire.Patient)
+	}
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && refusal.ErrorCode() == "ValidationException" {
+		return fault.Usagef("%w", err)
 	}
 	return err
 }

@@ -80,7 +80,10 @@ func (j *snapshot) manifest(ctx context.Context, p *plan) (vault.Manifest, error
 
 func (j *snapshot) addSegments(ctx context.Context, p *plan, m *vault.Manifest) error {
 	segments := func(yield func(int, error) bool) {
-		for segment := 0; segment < p.TotalSegments && yield(segment, nil); segment++ {
+		for segment := range p.TotalSegments {
+			if !yield(segment, nil) {
+				return
+			}
 		}
 	}
 	finished := func(ctx context.Context, segment int) (progress, error) {

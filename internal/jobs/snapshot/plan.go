@@ -13,11 +13,15 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/audit"
+	"github.com/tidemark-db/tidemark/internal/price"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/table"
 	"github.com/tidemark-db/tidemark/internal/vault"
 	"github.com/tidemark-db/tidemark/pkg/scan"
 )
+
+// slow is how long the default budget may make a job before its user is told.
+const slow = 10 * time.Minute
 
 // plan is decided once for a job, and never changes.
 type plan struct {
@@ -204,8 +208,14 @@ func (j *snapshot) phase(p *plan, r Request, now table.Table) (job.Next, error) 
 		Job: Name, ID: p.ID, Name: string(p.Kind),
 		TotalSegments: p.TotalSegments, Concurrency: j.Concurrency(pace.Concurrency, p.TotalSegments),
 	}
+	items, size := sizeOf(now, r.Index)
 	if r.KeyCondition+r.Filter == "" {
-		phase.Expected, _ = sizeOf(now, r.Index)
+		phase.Expected = items
+	}
+	byDefault := r.MaxRCU == "" && j.Caps.ReadUnits == ""
+	if units := price.ScanUnits(size, true); byDefault && r.KeyCondition == "" && units-pace.HeadStart > pace.Rate*slow.Seconds() {
+		j.Log.Warn("this will be slow at the default budget, a quarter of the table's capacity; --max-rcu raises it",
+			"read_units", int64(units), "a_second", pace.Rate)
 	}
 	phase.Data, err = json.Marshal(pace)
 	return job.Next{Phase: &phase}, err
