@@ -7,6 +7,7 @@
 package vault
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,7 +93,12 @@ func Attach(ctx context.Context, s store.Store, t table.Table) (*Archive, error)
 	if err != nil {
 		return nil, err
 	}
-	return a, a.Holds(t)
+	if err = a.Holds(t); err != nil {
+		// A damaged label looks like another table's, until the head is asked.
+		_, damage := a.Head(ctx)
+		err = cmp.Or(damage, err)
+	}
+	return a, err
 }
 
 // start writes the head before the label, so that in an archive with a label a

@@ -1,0 +1,56 @@
+package cli_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tidemark-db/tidemark/internal/clitest"
+	"github.com/tidemark-db/tidemark/internal/sim"
+)
+
+func TestWrongUsageExits2(t *testing.T) {
+	w := clitest.New(t, "", sim.Options{})
+	w.Run(2, "snapshoot").Says("snapshot")
+	w.Run(2, "status").Says("expected ARCHIVE")
+	w.Run(2, "status", clitest.Archive, "--nope").Says("--nope", "tidemark status --help")
+	w.Run(2, "status", "s3://no-bucket/x").Says("bucket no-bucket does not exist")
+}
+
+func TestEveryVerbHasExamples(t *testing.T) {
+	w := clitest.New(t, "", sim.Options{})
+	_, list, _ := strings.Cut(w.Run(0, "--help").Stdout, "Available Commands:")
+	verbs := regexp.MustCompile(`(?m)^  ([a-z]+) `).FindAllStringSubmatch(list, -1)
+	if len(verbs) == 0 {
+		t.Fatal("the help lists no verb")
+	}
+	for _, verb := range verbs {
+		if name := verb[1]; name != "help" && name != "completion" {
+			w.Run(0, name, "--help").Says("Examples:\n", "  tidemark "+name+" ", "--json")
+		}
+	}
+	w.Run(0, "--version").Says("tidemark version")
+	w.Run(0, "completion", "bash").Says("__start_tidemark")
+}
+
+func TestAMissingPermissionIsOneLine(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Hook(sim.Hook{Before: func(call sim.Call) sim.Fault {
+		if call.Op == "DescribeStream" {
+			return sim.Deny
+		}
+		return sim.None
+	}})
+	out := w.Sync(1).Says("no permission for DynamoDB Streams DescribeStream")
+	if strings.Count(out.Stderr, "\n") != 1 {
+		t.Errorf("stderr is not one line:\n%s", out.Stderr)
+	}
+}
+
+func TestControlCodesNeverReachTheTerminal(t *testing.T) {
+	w := clitest.New(t, "", sim.Options{})
+	out := w.Run(2, "status", t.TempDir()+"/\x1b[2J\u202e").Says(`\u001b[2J\u202e`)
+	if strings.ContainsAny(out.Stderr, "\x1b\u202e") {
+		t.Errorf("stderr = %q", out.Stderr)
+	}
+}
