@@ -1,0 +1,115 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+
+	"github.com/tidemark-db/tidemark/internal/cli"
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/vault"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+const (
+	tableName = "orders"
+	bucket    = "backups"
+	archive   = "s3://" + bucket + "/" + tableName
+	journal   = "s3://" + bucket + "/undo" // by default it would be left on disk
+	orders    = 500
+)
+
+// A story is told in steps. After the first error, the rest do nothing.
+type story struct {
+	ctx    context.Context
+	out    io.Writer
+	config aws.Config
+	db     *dynamodb.Client
+	err    error
+}
+
+func run(ctx context.Context, out io.Writer) error {
+	config, stop := startEmulator()
+	defer stop()
+	s := &story{ctx: ctx, out: out, config: config, db: dynamodb.NewFromConfig(config)}
+
+	s.say("A table with a stream and %d orders, on an emulator inside this process.", orders)
+	s.do(s.setUp)
+
+	s.say("A snapshot, through the handlers of the plan and segment functions.")
+	s.do(s.snapshot)
+
+	s.say("Business goes on: an order ships, one is placed, one is cancelled.")
+	opened := s.nextSecond()
+	s.set(7, "status", "shipped")
+	s.place(orders + 1)
+	s.cancel(12)
+	s.sync()
+	s.tidemark("changes", archive, "--from", opened, "--format", "json")
+	s.tidemark("status", archive)
+
+	s.say("A bad deploy zeroes the totals of three orders. Then one of them is delivered.")
+	deployed := s.nextSecond()
+	for _, n := range []int{7, 8, 9} {
+		s.set(n, "total", 0)
+	}
+	reverted := s.nextSecond()
+	s.nextSecond() // a range includes its last second
+	s.set(7, "status", "delivered")
+	s.sync()
+
+	s.say("What happened to that order?")
+	s.tidemark("changes", archive, "--key", `{"id":"order-7"}`, "--format", "json")
+
+	s.say("Undo the deploy's damage, and keep the delivery.")
+	s.tidemark("undo", archive, tableName, "--from", deployed, "--to", reverted, "--attributes", "total", "--journal", journal, "--yes")
+	s.show(7, 8, 9)
+
+	s.say("The archive is whole, and matches the table.")
+	s.sync()
+	s.tidemark("verify", archive, "--table", tableName)
+	return s.err
+}
+
+func (s *story) do(step func() error) {
+	if s.err == nil {
+		s.err = step()
+	}
+}
+
+func (s *story) say(format string, args ...any) {
+	if s.err == nil {
+		fmt.Fprintf(s.out, "\n# "+format+"\n", args...)
+	}
+}
+
+// tidemark shows a command line and runs it.
+func (s *story) tidemark(args ...string) {
+	s.do(func() error {
+		fmt.Fprintln(s.out, "\n$ tidemark", strings.NewReplacer("{", "'{", "}", "}'").Replace(strings.Join(args, " ")))
+		app := cli.App{Stdout: s.out, Stderr: s.out, Clock: clock.System, AWS: &s.config}
+		if code := app.Run(s.ctx, args); code != 0 {
+			return fmt.Errorf("tidemark %s exited with %d", args[0], code)
+		}
+		return nil
+	})
+}
+
+// sync first lets the latest write grow old enough for the tidemark to pass it.
+func (s *story) sync() {
+	s.do(func() error { return clock.System.Sleep(s.ctx, vault.Settle) })
+	s.tidemark("sync", tableName, archive)
+}
+
+// nextSecond waits for a second to begin and names it, since a stream dates its
+// records no more finely.
+func (s *story) nextSecond() string {
+	next := time.Now().Truncate(time.Second).Add(time.Second)
+	s.do(func() error { return clock.System.Sleep(s.ctx, time.Until(next)) })
+	return when.Stamp(next)
+}
