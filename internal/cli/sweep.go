@@ -144,7 +144,8 @@ func (c *command) placeSweep(ctx context.Context, env job.Env, request *sweep.Re
 		if resume && !named {
 			resume, err = sweep.Continues(ctx, env, jl, *request)
 		}
-		if err != nil {
+		// Another job's damaged journal is no reason not to sweep.
+		if err != nil && (named || fault.KindOf(err) != fault.Damage) {
 			return "", err
 		}
 		if resume {

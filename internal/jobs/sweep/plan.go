@@ -43,7 +43,7 @@ func (r Request) run() (how run, err error) {
 	how = run{Journal: r.Journal, Limits: r.Limits, TimeLimit: DefaultTimeLimit}
 	if r.TimeLimit != "" {
 		if how.TimeLimit, err = when.Duration(r.TimeLimit); err != nil {
-			return how, err
+			return how, fault.Usagef("the time limit: %w", err)
 		}
 	}
 	switch {
