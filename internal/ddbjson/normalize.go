@@ -135,7 +135,8 @@ func (n *normalizer) scalar(t Type, set *seen) error {
 		return err
 	}
 	size := len(value)
-	if t == N {
+	switch t {
+	case N:
 		number, err := ParseNumber(value)
 		if err != nil {
 			return err
@@ -143,7 +144,7 @@ func (n *normalizer) scalar(t Type, set *seen) error {
 		if size = number.size(); set != nil {
 			value = number.Append(nil)
 		}
-	} else if t == B {
+	case B:
 		if value, err = appendDecoded(nil, value); err != nil {
 			return err
 		}

@@ -79,9 +79,10 @@ func values(depth int) *rapid.Generator[ddbjson.Value] {
 
 func scalars(t ddbjson.Type, shortest int) *rapid.Generator[ddbjson.Value] {
 	texts := rapid.OneOf(rapid.SampledFrom(Texts), rapid.StringN(shortest, 20, -1))
-	if t == ddbjson.N {
+	switch t {
+	case ddbjson.N:
 		texts = Number()
-	} else if t == ddbjson.B {
+	case ddbjson.B:
 		texts = rapid.Map(rapid.SliceOfN(rapid.Byte(), shortest, 20), func(b []byte) string { return string(b) })
 	}
 	return rapid.Map(texts, func(text string) ddbjson.Value { return scalar(t, text) })

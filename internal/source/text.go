@@ -15,7 +15,7 @@ import (
 // allows a whole request, and several times the JSON of the largest item.
 const maxRecord = 16 << 20
 
-var errTooLong = fmt.Errorf("longer than the limit of %d MiB for one record; is a quote or a brace left open?", maxRecord>>20) //nolint:staticcheck // a question
+var errTooLong = fmt.Errorf("longer than the limit of %d MiB for one record; is a quote or a brace left open?", maxRecord>>20)
 
 // text is a window that slides over a file's text and counts its lines. Unlike
 // bufio.Scanner, it lets a parser look ahead, give up and parse another way.
