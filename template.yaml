@@ -573,9 +573,7 @@ Resources:
                   - dynamodb:DescribeTable
                   - dynamodb:DescribeTimeToLive
                   - dynamodb:CreateTable
-                  - dynamodb:TagResource # a restore, when the table had tags
                   - dynamodb:Scan
-                  - dynamodb:GetItem
                   - dynamodb:BatchGetItem
                   - dynamodb:PutItem
                   - dynamodb:UpdateItem

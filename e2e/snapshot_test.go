@@ -17,12 +17,16 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
-// snapshotItems has DuckDB read a snapshot's data files, as a user would.
-func snapshotItems(t *testing.T, archive, id string) (items []item.Item) {
+func snapshotItems(t *testing.T, archive, id string) []item.Item {
+	t.Helper()
+	return dataItems(t, archive+"/snapshots/"+id)
+}
+
+// dataItems has DuckDB read the data files of a snapshot or an export, as a user would.
+func dataItems(t *testing.T, location string) (items []item.Item) {
 	t.Helper()
 	var rows []struct{ Line string }
-	world.DuckDB(t, fmt.Sprintf("SELECT json::VARCHAR AS line FROM read_ndjson_objects('%s/data/*.json.gz')",
-		world.Download(t, archive+"/snapshots/"+id)), &rows)
+	world.DuckDB(t, fmt.Sprintf("SELECT json::VARCHAR AS line FROM read_ndjson_objects('%s/data/*.json.gz')", world.Download(t, location)), &rows)
 	for _, row := range rows {
 		items = append(items, harness.ParseItems(t, row.Line)...)
 	}

@@ -5,7 +5,6 @@ package cfn
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,9 +35,19 @@ func (g Grant) Allows(need Need) bool {
 		slices.ContainsFunc(g.Resources, func(pattern string) bool { return matches(pattern, need.Resource) })
 }
 
+// matches knows the one wildcard that the template uses.
 func matches(pattern, text string) bool {
-	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
-	return regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$").MatchString(text)
+	literal, rest, wild := strings.Cut(pattern, "*")
+	text, ok := strings.CutPrefix(text, literal)
+	if !ok || !wild {
+		return ok && text == ""
+	}
+	for skipped := range len(text) + 1 {
+		if matches(rest, text[skipped:]) {
+			return true
+		}
+	}
+	return false
 }
 
 // Role is what one role may do.

@@ -46,6 +46,14 @@ func (s *Stack) Run(t testing.TB, input string) Outcome {
 	return s.Start(t, input).Wait(t).Succeeded(t)
 }
 
+// Idle waits until no execution is running.
+func (s *Stack) Idle(t testing.TB) {
+	t.Helper()
+	for _, execution := range s.executions(t) {
+		execution.Wait(t)
+	}
+}
+
 func (s *Stack) executions(t testing.TB) (all []Execution) {
 	t.Helper()
 	out, err := s.world.SFN.ListExecutions(t.Context(), &sfn.ListExecutionsInput{StateMachineArn: new(s.Outputs["StateMachine"])})

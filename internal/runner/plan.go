@@ -54,7 +54,7 @@ func (r *Runner) plan(ctx context.Context, call machine.Call) (machine.State, er
 	log.Info("planning", "execution", call.Execution.Name, "redrives", state.Redrives)
 	next, err := j.Plan(ctx, in.id, in.request)
 	if err != nil {
-		return state, err
+		return state, explainDenial(err, in)
 	}
 	return r.proceed(ctx, call.Execution, state, next)
 }

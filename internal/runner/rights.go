@@ -1,6 +1,10 @@
 package runner
 
 import (
+	"errors"
+
+	"github.com/aws/smithy-go"
+
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/jobs"
 )
@@ -30,4 +34,17 @@ func (r Rights) admit(in input, kind jobs.Kind) error {
 		return fault.Usagef("this stack may delete no history; deploy it with Keep set, or run tidemark prune without --stack")
 	}
 	return nil
+}
+
+// explainDenial adds the parameters that give a job its rights to a plan that lacked one.
+func explainDenial(err error, in input) error {
+	parameters := map[string]string{
+		"export": "ExportTo", "import": "WritableTableArns and ImportFrom",
+		"restore": "WritableTableArns", "undo": "WritableTableArns", "rollback": "WritableTableArns", "sweep": "WritableTableArns",
+	}[in.job]
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok || parameters == "" || api.ErrorCode() != "AccessDenied" && api.ErrorCode() != "AccessDeniedException" {
+		return err
+	}
+	return fault.Usagef("%w; check that the stack was deployed with this in %s", err, parameters)
 }
