@@ -32,7 +32,7 @@ lint:
 
 e2e:
 	scripts/tools.sh python duckdb dynamodb-local
-	go test -tags e2e -count 1 -timeout 20m -run '$(RUN)' ./e2e/...
+	go test -tags e2e -count 1 -parallel 4 -timeout 20m -run '$(RUN)' ./e2e/...
 
 bench:
 	go test -tags bench -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 60m ./internal/bench

@@ -262,6 +262,8 @@ Resources:
     Properties:
       RetentionInDays: 30
 
+  # Memory buys CPU. A snapshot's step needs under 128 MB and a quarter of a core;
+  # 1024 MB, with the disk, is for the sorts of export, import and restore.
   PlanFunction:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile}
@@ -522,7 +524,9 @@ Resources:
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}
               # Any of the table's streams, since an old one is drained while it lasts.
               - Effect: Allow
-                Action: [dynamodb:DescribeStream, dynamodb:GetShardIterator]
+                Action:
+                  - dynamodb:DescribeStream
+                  - dynamodb:GetShardIterator # to confirm that a shard has expired
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
               - !If
                 - HasTrigger
@@ -550,7 +554,7 @@ Resources:
                   - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}
                   - !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/index/*
               - Effect: Allow
-                Action: [dynamodb:DescribeStream, dynamodb:GetShardIterator, dynamodb:GetRecords]
+                Action: [dynamodb:GetShardIterator, dynamodb:GetRecords]
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
 
   # The only role that can change a table. It cannot change the history.
@@ -636,7 +640,9 @@ Resources:
                 Action: dynamodb:DescribeTable
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}
               - Effect: Allow
-                Action: [dynamodb:DescribeStream, dynamodb:GetShardIterator]
+                Action:
+                  - dynamodb:DescribeStream
+                  - dynamodb:GetShardIterator # to confirm that a shard has expired
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
               - Effect: Allow
                 Action: states:StartExecution

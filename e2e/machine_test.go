@@ -11,6 +11,7 @@ import (
 )
 
 func TestBadInputsAreRefusedAtOnceWithTheRemedy(t *testing.T) {
+	t.Parallel()
 	table := world.NewTable(t, byID)
 	stack := world.Deploy(t, table.Parameters())
 

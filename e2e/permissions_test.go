@@ -56,6 +56,7 @@ func asInTheSamples(in *dynamodb.CreateTableInput) {
 // allow. This one runs every job, schedule and sample, and then asks the
 // opposite question too.
 func TestEveryCallIsAllowedAndEveryGrantIsUsed(t *testing.T) {
+	t.Parallel()
 	sample, ctx := samples(t), t.Context()
 	table := world.NewTable(t, byID, asInTheSamples)
 	for _, bucket := range []string{"example-inbox", "example-lake"} {
@@ -102,6 +103,11 @@ func TestEveryCallIsAllowedAndEveryGrantIsUsed(t *testing.T) {
 	before := table.Items(t)
 	inbox := `{"id":"order-00001","status":"imported"}` + "\n" + `{"id":"order-99999"}`
 	harness.Must(t, world.Store(t, "s3://example-inbox/orders").Put(ctx, "orders.json", []byte(inbox), store.Always))
+	harness.Must(t, world.Store(t, "s3://example-inbox/orders").Put(ctx, "keyless.json", []byte(`{"status":"new"}`), store.Always))
+	if refused := stack.Start(t, sample("import")).Wait(t); refused.Error != machine.BadInput || !strings.Contains(refused.Cause, "keyless.json") {
+		t.Errorf("a bad import ended with %s: %s", refused.Error, refused.Cause)
+	}
+	harness.Must(t, world.Store(t, "s3://example-inbox/orders").Delete(ctx, "keyless.json"))
 	imported := holds(stack.Run(t, sample("import")), `"items":2`)
 	stack.Run(t, sample("rollback", "20260301T140500Z-abc123", imported.Name))
 	table.Holds(t, before)
@@ -191,6 +197,7 @@ func sameCallsAreAllowedIn(t *testing.T, stack *harness.Stack, parameters harnes
 }
 
 func TestJobsReachOnlyWhatTheParametersName(t *testing.T) {
+	t.Parallel()
 	table, other, bucket := world.NewTable(t, byID, withoutStream), world.NewTable(t, byID), world.NewBucket(t)
 	table.Put(t, orders(0, 5, "new")...)
 	stack := world.Deploy(t, table.Parameters("WritableTableArns", harness.TableARN("copy-*")))

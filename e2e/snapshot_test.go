@@ -33,6 +33,7 @@ func dataItems(t *testing.T, location string) (items []item.Item) {
 	return items
 }
 
+// It runs alone, since its functions have only seconds.
 func TestExactAndOnceThroughStepFunctionsWithAKilledFunction(t *testing.T) {
 	const segments = 4
 	schema := item.Schema{Partition: item.Attribute{Name: "pk", Type: "B"}, Sort: item.Attribute{Name: "sk.$", Type: "N"}}
@@ -85,6 +86,7 @@ func TestExactAndOnceThroughStepFunctionsWithAKilledFunction(t *testing.T) {
 }
 
 func TestFailedSnapshotSaysWhyLeavesNoManifestAndResumes(t *testing.T) {
+	t.Parallel()
 	table, items := world.NewTable(t, byID), orders(0, 300, "new")
 	table.Put(t, items...)
 	stack := world.Deploy(t, table.Parameters("MaxConcurrency", "1"))
@@ -118,6 +120,7 @@ func TestFailedSnapshotSaysWhyLeavesNoManifestAndResumes(t *testing.T) {
 }
 
 func TestStackFlagRunsTheJobOnTheStateMachine(t *testing.T) {
+	t.Parallel()
 	table, items := world.NewTable(t, byID, withoutStream), orders(0, 100, "new")
 	table.Put(t, items...)
 	stack := world.Deploy(t, table.Parameters("ArchiveBucket", world.NewBucket(t), "ArchivePrefix", "tidemark/prod/", "ArchiveRegion", "eu-west-1"))

@@ -14,6 +14,7 @@ import (
 )
 
 func TestExportAndPruneAsJobsOfTheStack(t *testing.T) {
+	t.Parallel()
 	table, lake := world.NewTable(t, byID), world.NewBucket(t)
 	table.Put(t, orders(0, 100, "new")...)
 	stack := world.Deploy(t, table.Parameters("FirstSnapshot", "false", "Keep", "35d", "ExportTo", lake+"/"))
@@ -45,6 +46,7 @@ func TestExportAndPruneAsJobsOfTheStack(t *testing.T) {
 }
 
 func TestTransientErrorIsRetriedByTheStateMachine(t *testing.T) {
+	t.Parallel()
 	table, items := world.NewTable(t, byID, withoutStream), orders(0, 10, "new")
 	table.Put(t, items...)
 	stack := world.Deploy(t, table.Parameters())

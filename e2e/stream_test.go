@@ -31,6 +31,7 @@ func discard(t *testing.T, stack *harness.Stack, batch harness.Batch) {
 func failures(stack *harness.Stack) string { return "s3://" + stack.Resources["FailureBucket"].Name }
 
 func TestOnceAndInOrderWhenTheTableChangesDuringASnapshot(t *testing.T) {
+	t.Parallel()
 	table := world.NewTable(t, byID)
 	table.Put(t, orders(0, 200, "v0")...)
 	stack := world.Deploy(t, table.Parameters("FirstSnapshot", "false"))
@@ -119,6 +120,7 @@ func settle(t *testing.T, stack *harness.Stack) {
 }
 
 func TestFirstCheckTakesOneSnapshotEvenWithNoStream(t *testing.T) {
+	t.Parallel()
 	table, items := world.NewTable(t, byID, withoutStream), orders(0, 50, "new")
 	table.Put(t, items...)
 	stack := world.Deploy(t, table.Parameters())

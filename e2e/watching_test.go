@@ -1,0 +1,66 @@
+//go:build e2e
+
+package e2e_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tidemark-db/tidemark/e2e/harness"
+	"github.com/tidemark-db/tidemark/internal/clock"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/stack"
+)
+
+func TestWatcherShowsProgressJoinsARunningJobAndResumesAFailedOne(t *testing.T) {
+	t.Parallel()
+	ctx, table := t.Context(), world.NewTable(t, byID, withoutStream)
+	table.Put(t, orders(0, 30, "new")...)
+	deployed := world.Deploy(t, table.Parameters("MaxConcurrency", "1"))
+	s, err := stack.Find(ctx, world.Config, deployed.Name)
+	harness.Must(t, err)
+	start := func() stack.Execution {
+		execution, err := s.Start(ctx, time.Now(), "snapshot", "watched", json.RawMessage(`{"totalSegments":3}`))
+		harness.Must(t, err)
+		return execution
+	}
+
+	// The last segment waits until the watcher has seen the other two, and then fails.
+	seen := make(chan struct{})
+	see := sync.OnceFunc(func() { close(seen) })
+	deployed.Intercept(func(call harness.Call) string {
+		if !call.Is("dynamodb:Scan") || !bytes.Contains(call.Body, []byte(`"Segment":2`)) {
+			return ""
+		}
+		select {
+		case <-seen:
+			return "ValidationException"
+		case <-time.After(time.Minute):
+			return "NoProgressWasShown"
+		}
+	})
+	first := start()
+	if joined := start(); joined.ARN != first.ARN {
+		t.Errorf("starting a running job again began %s", joined.ARN)
+	}
+	_, err = first.Wait(ctx, clock.System, func(p stack.Progress) {
+		if p.Phase.TotalSegments == 3 && p.Done == 2 {
+			see()
+		}
+	})
+	if !errors.Is(err, fault.Failed) || !strings.Contains(err.Error(), "ValidationException") {
+		t.Fatalf("the job ended with %v", err)
+	}
+
+	deployed.Intercept(nil)
+	output, err := start().Wait(ctx, clock.System, func(stack.Progress) {})
+	var result struct{ ID string }
+	if harness.Must(t, err, json.Unmarshal(output, &result)); result.ID != "watched" {
+		t.Errorf("the second execution ran another job: %s", output)
+	}
+}
