@@ -210,6 +210,25 @@ func TestNoSilentGapTheTriggerSeesAStaleShardAndGoesOn(t *testing.T) {
 	f.handle(f.event("another", 2), stored)
 }
 
+func TestWhatWasCapturedInsideAGapCanBeSalvaged(t *testing.T) {
+	f := newFixture(t)
+	f.Sync(0)
+	f.handle(f.event("z-parent", 8, 9), stored)
+	f.handle(f.event("z-parent", 9, 10), stored)
+	f.Clock.Advance(4 * time.Hour)
+	f.handle(f.event("a-child", 1), stored)
+	f.Clock.Advance(30 * time.Hour)
+	f.Sync(3)
+
+	var got []string
+	for _, line := range clitest.Decode[map[string]any](f.Run(3, "changes", clitest.Archive, "--captured")) {
+		got = append(got, fmt.Sprint(line["sequence_number"], " ", line["unproven"]))
+	}
+	if want := []string{"8 true", "9 true", "10 true", "1 true"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestDiscardedBatchesAreRecovered(t *testing.T) {
 	f := newFixture(t)
 	f.Sync(0)

@@ -66,6 +66,8 @@ a gap lies in the range, and 4 if the range goes past the tidemark.`,
 	verb.Flags().StringVar(&key, "key", "", "only this item's changes; plain or DynamoDB JSON")
 	verb.Flags().StringVar(&feed.After, "after", "", "only the changes after this cursor")
 	verb.Flags().BoolVar(&feed.Unproven, "unproven", false, "go on into what is captured but not yet proven")
+	verb.Flags().BoolVar(&feed.Captured, "captured", false, "print the trigger's copy instead, to salvage changes from a gap")
+	verb.MarkFlagsMutuallyExclusive("captured", "after")
 	choiceFlag(verb, &format, "format", "how items are written", "dynamodb-json", "json")
 	return verb
 }
@@ -77,8 +79,11 @@ func (c *command) printChanges(ctx context.Context, archive *vault.Archive, head
 	case !feed.From.IsZero() && feed.From.Before(since):
 		c.note("The log is complete only from %s.", when.Stamp(since))
 	}
-	if feed.Unproven {
+	if feed.Unproven || feed.Captured {
 		c.note("Changes marked unproven may have others missing among them.")
+	}
+	if feed.Captured {
+		c.note("Captured changes are in order within each shard; only the clock orders the shards.")
 	}
 	out := bufio.NewWriterSize(c.dataOut(), 64<<10)
 	lines := json.NewEncoder(out)

@@ -26,6 +26,7 @@ type Feed struct {
 	Key      item.Item // only this item's
 	After    string    // a cursor
 	Unproven bool
+	Captured bool // the trigger's copy in place of the log
 }
 
 // Cursor returns the cursor after a proven change. It is an offset, so it
@@ -75,7 +76,11 @@ func (a *Archive) Feed(ctx context.Context, h *Head, f Feed) iter.Seq2[Change, e
 			}
 			return true
 		}
-		for c, err := range a.Follow(ctx, h, w, f.Unproven) {
+		changes := a.Follow(ctx, h, w, f.Unproven)
+		if f.Captured {
+			changes = a.salvage(ctx, w)
+		}
+		for c, err := range changes {
 			if err != nil {
 				yield(c, err)
 				return
@@ -84,7 +89,7 @@ func (a *Archive) Feed(ctx context.Context, h *Head, f Feed) iter.Seq2[Change, e
 				return
 			}
 		}
-		if reportGaps(h.Next) && !f.Unproven && latest(w.From, w.To).After(h.Tidemark()) {
+		if reportGaps(h.Next) && !f.Unproven && !f.Captured && latest(w.From, w.To).After(h.Tidemark()) {
 			yield(Change{}, h.notYet(latest(w.From, w.To)))
 		}
 	}

@@ -16,7 +16,6 @@ import (
 
 // A tail is what the trigger has stored of one shard beyond the reader's position.
 type tail struct {
-	shard    string
 	after    string
 	batches  []Captured
 	unlisted bool // no listing has shown the shard yet, so its parent is unknown
@@ -31,7 +30,13 @@ func (a *Archive) unproven(ctx context.Context, h *Head, w Window) iter.Seq2[Cha
 			yield(Change{}, err)
 			return
 		}
-		offset := h.Next
+		a.readTails(ctx, tails, h.Next, w)(yield)
+	}
+}
+
+// readTails yields a window of one tail after another, numbered from offset.
+func (a *Archive) readTails(ctx context.Context, tails []tail, offset int64, w Window) iter.Seq2[Change, error] {
+	return func(yield func(Change, error) bool) {
 		homes := map[string]string{} // the unlisted shard in which each key was seen
 		for _, t := range tails {
 			for r, err := range a.readTail(ctx, t) {
@@ -78,7 +83,7 @@ func (a *Archive) tails(ctx context.Context, h *Head) ([]tail, error) {
 	var tails []tail
 	unlisted := func(shards map[string][]Captured) {
 		for _, id := range slices.Sorted(maps.Keys(shards)) {
-			tails = append(tails, tail{shard: id, batches: shards[id], unlisted: true})
+			tails = append(tails, tail{batches: shards[id], unlisted: true})
 		}
 	}
 	for _, b := range h.Streams {
@@ -86,7 +91,7 @@ func (a *Archive) tails(ctx context.Context, h *Head) ([]tail, error) {
 		delete(found, StreamTag(b.Stream))
 		for _, id := range b.ParentsFirst() {
 			if m := b.Shards[id]; !m.Finished {
-				tails = append(tails, tail{shard: id, after: m.Sequence, batches: shards[id]})
+				tails = append(tails, tail{after: m.Sequence, batches: shards[id]})
 			}
 			delete(shards, id)
 		}

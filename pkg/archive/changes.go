@@ -44,7 +44,8 @@ func (a *Archive) Changes(ctx context.Context, s Selection) iter.Seq2[Change, er
 			yield(Change{}, err)
 			return
 		}
-		for c, err := range a.vault.Feed(ctx, head, vault.Feed(s)) {
+		feed := vault.Feed{From: s.From, To: s.To, Key: s.Key, After: s.After, Unproven: s.Unproven}
+		for c, err := range a.vault.Feed(ctx, head, feed) {
 			out := Change{
 				Op: string(c.Op), Key: bytes.Clone(c.Key), Before: bytes.Clone(c.Before), After: bytes.Clone(c.After),
 				Time: c.Time, TTL: c.TTL, ShardID: c.Shard, SequenceNumber: c.Sequence, EventID: c.EventID,
