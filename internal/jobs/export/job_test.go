@@ -1,0 +1,138 @@
+package export_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/tidemark-db/tidemark/internal/archivetest"
+	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/export"
+	"github.com/tidemark-db/tidemark/internal/pack"
+	"github.com/tidemark-db/tidemark/internal/sim"
+	"github.com/tidemark-db/tidemark/internal/vault"
+)
+
+// runJob gives every file a unit of its own, and every step no time.
+func runJob(ctx context.Context, w *archivetest.World, cfg aws.Config, id string, r export.Request) error {
+	r.Out = "s3://out/" + id
+	w.AWS.Bucket("out")
+	input, err := json.Marshal(r)
+	if err == nil {
+		_, err = job.Runner{Clock: w.Clock, Slice: -1}.Run(ctx, export.Job{Env: w.Env(cfg), UnitBytes: 1}, id, input)
+	}
+	return err
+}
+
+// finished returns the contents of a folder's files, having checked that it
+// holds a manifest, the files that it names, and nothing else.
+func finished(t *testing.T, w *archivetest.World, folder string) (contents []string) {
+	t.Helper()
+	out := w.AWS.Bucket("out")
+	data, _ := out.Get(folder + "/manifest.json")
+	m, err := vault.ParseManifest(folder, data)
+	w.Must(err)
+	if keys := out.Keys(folder + "/"); len(keys) != len(m.Files)+1 {
+		t.Fatalf("%d files are named, but there are %q", len(m.Files), keys)
+	}
+	for _, f := range m.Files {
+		data, _ := out.Get(folder + "/" + f.Key)
+		if pack.Describe(f.Key, data, f.Count) != f || !strings.HasPrefix(f.Key, export.DataFolder) {
+			t.Fatalf("%s is not as the manifest says", f.Key)
+		}
+		if strings.HasSuffix(f.Key, ".gz") {
+			var plain bytes.Buffer
+			for line, err := range (pack.Loaded{File: f, Data: data}).Lines() {
+				w.Must(err)
+				fmt.Fprintf(&plain, "%s\n", line)
+			}
+			data = plain.Bytes()
+		}
+		contents = append(contents, string(data))
+	}
+	return contents
+}
+
+func TestTheJobGivesWhatALocalExportGives(t *testing.T) {
+	w, middle := history(t)
+	w.Put(5, 8, "captured")
+	w.Must(w.Trigger(sim.TriggerOptions{Window: time.Minute}).Deliver())
+
+	w.Must(runJob(t.Context(), w, w.Config(), "middle", export.Request{At: middle}))
+	w.Same(strings.Join(finished(t, w, "middle"), ""), w.Table.At(middle))
+	w.Must(runJob(t.Context(), w, w.Config(), "unproven", export.Request{Unproven: true}))
+	w.Same(strings.Join(finished(t, w, "unproven"), ""), w.Table.Items())
+	w.Run(0, "export", archive, "--unproven", "--out", "s3://out/local")
+	w.Same(strings.Join(finished(t, w, "local"), ""), w.Table.Items())
+
+	// Only the last item has the column "rare", and every unit's file needs it.
+	w.Must(runJob(t.Context(), w, w.Config(), "csv", export.Request{Format: "csv"}))
+	header, local, _ := strings.Cut(w.Run(0, "export", archive, "--format", "csv").Stdout, "\n")
+	var rows string
+	for _, file := range finished(t, w, "csv") {
+		body, found := strings.CutPrefix(file, header+"\n")
+		if rows += body; !found {
+			t.Errorf("a file begins %.40q, not %q", file, header)
+		}
+	}
+	if !slices.Equal(slices.Sorted(strings.Lines(rows)), slices.Sorted(strings.Lines(local))) {
+		t.Errorf("the job wrote\n%s\nand the command\n%s", rows, local)
+	}
+}
+
+func TestAnEmptyTableStillHasAFile(t *testing.T) {
+	w := archivetest.New(t, sim.TableSpec{})
+	w.Snapshot()
+	w.Must(runJob(t.Context(), w, w.Config(), "empty", export.Request{Format: "csv"}))
+	if got := finished(t, w, "empty"); !slices.Equal(got, []string{"\ufeff\"id\"\r\n"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnceWhereverTheJobIsKilled(t *testing.T) {
+	w, _ := history(t)
+	for n, crashed := 1, true; crashed; n++ {
+		id, client := fmt.Sprint("kill-", n), w.Client(sim.CrashAfterWrite(n))
+		_ = runJob(client.Context(t.Context()), w, client.Config(), id, export.Request{})
+		crashed = client.Crashed()
+		w.Must(runJob(t.Context(), w, w.Client(sim.Flaky(uint64(n), 0.1)).Config(), id, export.Request{}))
+		w.Same(strings.Join(finished(t, w, id), ""), w.Table.Items())
+		if left := w.Bucket.Keys(job.StatePrefix(id)); len(left) != 2 {
+			t.Fatalf("killed at write %d, the job left more than its plan and result: %q", n, left)
+		}
+	}
+}
+
+func TestAFailedJobLeavesNothingAndCanBeRunAgain(t *testing.T) {
+	w, _ := history(t)
+	key := w.Bucket.Keys("snapshots/")[2]
+	whole, _ := w.Bucket.Get(key)
+	w.Bucket.Damage(key)
+	err := runJob(t.Context(), w, w.Config(), "again", export.Request{})
+	if left := append(w.AWS.Bucket("out").Keys(""), w.Bucket.Keys(job.StatePrefix("again"))...); !errors.Is(err, fault.Damage) || len(left) > 0 {
+		t.Fatalf("got %v, and left %q", err, left)
+	}
+	w.Bucket.Put(key, whole)
+	w.Must(runJob(t.Context(), w, w.Config(), "again", export.Request{}))
+	w.Same(strings.Join(finished(t, w, "again"), ""), w.Table.Items())
+}
+
+func TestAFolderThatHoldsAnythingIsLeftAlone(t *testing.T) {
+	w, _ := history(t)
+	out := w.AWS.Bucket("out")
+	out.Put("taken/data/mine.txt", []byte("mine"))
+	w.Run(2, "export", archive, "--out", "s3://out/taken")
+	err := runJob(t.Context(), w, w.Config(), "taken", export.Request{})
+	if !errors.Is(err, fault.Usage) || !slices.Equal(out.Keys(""), []string{"taken/data/mine.txt"}) {
+		t.Errorf("got %v, and the bucket holds %q", err, out.Keys(""))
+	}
+}

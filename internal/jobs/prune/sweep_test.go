@@ -1,0 +1,129 @@
+package prune_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/prune"
+	"github.com/tidemark-db/tidemark/internal/sim"
+	"github.com/tidemark-db/tidemark/internal/vault"
+)
+
+func TestAPinKeepsWhatItsJobMayNeed(t *testing.T) {
+	for name, release := range map[string]func(*world, *vault.Archive){
+		"until it is removed":        func(w *world, a *vault.Archive) { w.Must(a.Unpin(t.Context(), "restore")) },
+		"until its job is abandoned": func(w *world, _ *vault.Archive) { w.idle(prune.Abandoned) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := days(t, 2)
+			a, _ := w.Open()
+			w.Must(a.Pin(t.Context(), "restore"))
+			needed := append(w.Bucket.Keys("snapshots/"), w.Bucket.Keys(vault.ProvenPrefix)...)
+			for range 2 {
+				w.prune("1h", "--grace", "0s")
+				w.idle(day)
+			}
+			for _, key := range needed {
+				if _, found := w.Bucket.Get(key); !found {
+					t.Errorf("%s is gone", key)
+				}
+			}
+			release(w, a)
+			w.prune("1h", "--grace", "0s")
+			w.holds("snapshots/"+w.snapshots[0], 0)
+		})
+	}
+}
+
+func TestAnUnfinishedSnapshotKeepsItsChangesUntilItIsAbandoned(t *testing.T) {
+	w := newWorld(t)
+	client := w.Client(sim.Hook{Before: sim.Nth(3, sim.IsOp("Scan"), sim.Crash.Inject)})
+	w.Try(client.Context(t.Context()), client.Config(), "snapshot", "orders", archive, "--segments", "3", "--concurrency", "1")
+	_, head := w.Open()
+	id := head.Pending[0].ID
+	w.write()
+	w.idle(2 * day)
+	if got := w.prune("1h", "--grace", "0s"); got.Changes != 0 || len(got.Snapshots) != 0 {
+		t.Errorf("retired %+v", got)
+	}
+	w.holds("snapshots/"+id, 2)
+
+	w.idle(prune.Abandoned)
+	if got := w.prune("1h", "--grace", "0s"); got.Changes == 0 || !slices.Equal(got.Snapshots, []string{id}) {
+		t.Errorf("retired %+v", got)
+	}
+	w.holds("snapshots/"+id, 0)
+	w.holds(job.StatePrefix(id), 0)
+}
+
+func TestLeftoversGoWhenTheyAreOldAndPointersGoFirst(t *testing.T) {
+	w := days(t, 1)
+	extract := "extracts/" + w.Snapshot("--projection", "id") + "/"
+	orphan := vault.ProvenPrefix + "2026-03-02/00/killed.json.gz"
+	for _, key := range []string{
+		"journals/j/0.json", "journals/j/journal.json", "state/jobs/j/plan.json", "state/jobs/j/progress",
+		"extracts/unfinished/data/0.json.gz", "snapshots/unknown/manifest.json", "notes.txt", orphan,
+	} {
+		w.Bucket.Put(key, []byte("x"))
+	}
+	w.prune("1d", "--grace", "0s")
+	w.holds(orphan, 1)
+	w.holds(extract, 4)
+
+	w.idle(2 * day)
+	w.prune("1d")
+	w.holds(orphan, 0)
+	w.holds(extract, 0)
+	w.holds("state/captured/", 0)
+	w.holds("extracts/unfinished/", 1)
+	w.holds("journals/", 2)
+	w.holds("state/jobs/j/", 2)
+
+	w.idle(prune.Abandoned)
+	w.Hook(sim.Hook{Before: func(c sim.Call) sim.Fault {
+		pointer := map[string]string{"journals/j/0.json": "journals/j/journal.json", "state/jobs/j/plan.json": "state/jobs/j/progress"}[c.Key]
+		if _, found := w.Bucket.Get(pointer); c.Op == "DeleteObject" && found {
+			t.Errorf("%s went before %s", c.Key, pointer)
+		}
+		return sim.None
+	}})
+	w.prune("1d")
+	for prefix, want := range map[string]int{"extracts/": 0, "journals/": 0, "state/jobs/j/": 0, "snapshots/unknown/": 1, "notes.txt": 1} {
+		w.holds(prefix, want)
+	}
+}
+
+func TestABatchStaysUnlessTheLogHasItsChanges(t *testing.T) {
+	for prefix, window := range map[string]time.Duration{vault.CapturedPrefix: time.Minute, vault.UnplacedPrefix: 0} {
+		t.Run(strings.TrimSuffix(prefix, "/"), func(t *testing.T) {
+			w := days(t, 1)
+			w.trigger.Options.Window = window
+			w.write()
+			w.idle(time.Hour)
+
+			w.Clock.Advance(time.Hour)
+			proven := w.Bucket.Keys(prefix)
+			w.Put(0, 1, "trimmed before any audit reads it")
+			w.Must(w.trigger.Deliver())
+			w.Clock.Advance(2 * day)
+			w.Sync()
+			w.Clock.Advance(time.Minute)
+			w.Put(0, 1, "past the tidemark")
+			w.Must(w.trigger.Deliver())
+			unproven := slices.DeleteFunc(w.Bucket.Keys(prefix), func(key string) bool { return slices.Contains(proven, key) })
+
+			w.prune("35d", "--grace", "0s")
+			left := w.Bucket.Keys(prefix)
+			if len(unproven) != 2 || !slices.Equal(left, unproven) {
+				t.Fatalf("left %q, want %q", left, unproven)
+			}
+			w.prune("1h", "--grace", "0s")
+			if left := w.Bucket.Keys(prefix); !slices.Equal(left, unproven[1:]) {
+				t.Errorf("out of the window, left %q", left)
+			}
+		})
+	}
+}
