@@ -49,9 +49,6 @@ files under data/, and a manifest.json once the export is whole.`,
 			if named.Tabular() && !verb.Flags().Changed("format") {
 				e.Format = named
 			}
-			if verb.Flags().Changed("at") && e.At.IsZero() {
-				return fault.Damagef("%s is before the first restorable second", when.Stamp(e.At))
-			}
 			return e.run(verb.Context(), operands[0])
 		},
 	}

@@ -41,18 +41,26 @@ func New(t testing.TB, view string, options sim.Options) *World {
 // Output is what a command printed.
 type Output struct {
 	Stdout, Stderr string
+	Code           int
 	t              testing.TB
 }
 
 // Run runs a command line, and fails the test unless it exits with code.
 func (w *World) Run(code int, args ...string) Output {
 	w.t.Helper()
-	var stdout, stderr strings.Builder
-	app := cli.App{Stdin: strings.NewReader(w.Stdin), Stdout: &stdout, Stderr: &stderr, Clock: w.Clock, AWS: new(w.Config())}
-	if got := app.Run(w.t.Context(), args); got != code {
-		w.t.Fatalf("tidemark %s exited %d, want %d\n%s%s", strings.Join(args, " "), got, code, &stdout, &stderr)
+	o := w.Try(w.Client(), args...)
+	if o.Code != code {
+		w.t.Fatalf("tidemark %s exited %d, want %d\n%s%s", strings.Join(args, " "), o.Code, code, o.Stdout, o.Stderr)
 	}
-	return Output{stdout.String(), stderr.String(), w.t}
+	return o
+}
+
+// Try runs a command line as a caller that may have faults, or crash.
+func (w *World) Try(client *sim.Client, args ...string) Output {
+	var stdout, stderr strings.Builder
+	app := cli.App{Stdin: strings.NewReader(w.Stdin), Stdout: &stdout, Stderr: &stderr, Clock: w.Clock, AWS: new(client.Config())}
+	code := app.Run(client.Context(w.t.Context()), args)
+	return Output{stdout.String(), stderr.String(), code, w.t}
 }
 
 // Snapshot takes a snapshot of the table.
@@ -65,9 +73,12 @@ func (w *World) Sync(code int, flags ...string) Output {
 }
 
 // Env returns the surroundings of a job on the table and the archive.
-func (w *World) Env() job.Env {
-	env := awsenv.Env(w.Config(), w.Clock, slog.New(slog.DiscardHandler))
-	env.Table, env.Archive = Table, store.NewS3(awsenv.S3(w.Config()), w.Bucket.Name, "")
+func (w *World) Env() job.Env { return w.EnvOf(w.Client()) }
+
+// EnvOf is Env for a caller that may have faults, or crash.
+func (w *World) EnvOf(client *sim.Client) job.Env {
+	env := awsenv.Env(client.Config(), w.Clock, slog.New(slog.DiscardHandler))
+	env.Table, env.Archive = Table, store.NewS3(awsenv.S3(client.Config()), w.Bucket.Name, "")
 	return env
 }
 

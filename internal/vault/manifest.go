@@ -1,6 +1,7 @@
 package vault
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,10 @@ import (
 
 // ManifestName is a manifest's name in its folder.
 const ManifestName = "manifest.json"
+
+// sealMember begins the last member of an extract's manifest, which no head
+// names: the checksum of all the bytes before it.
+const sealMember = `,"manifest_sha256":"`
 
 // Kind says whether a read of the table can be the base of a restore.
 type Kind string
@@ -77,6 +82,10 @@ func ParseManifest(location string, data []byte) (Manifest, error) {
 	if items, bytes := totals(m.Files); items != m.Items || bytes != m.Bytes {
 		return m, fault.Damagef("%s is damaged: its totals are not those of its files", location)
 	}
+	i := bytes.LastIndex(data, []byte(sealMember))
+	if m.Kind == KindExtract && (i < 0 || !bytes.HasPrefix(data[i+len(sealMember):], []byte(store.Checksum(data[:i])))) {
+		return m, fault.Damagef("%s is damaged: its checksum does not match", location)
+	}
 	return m, nil
 }
 
@@ -124,6 +133,9 @@ func (a *Archive) decideManifest(ctx context.Context, m Manifest) (standing Mani
 	data, err := json.Marshal(m)
 	if err != nil {
 		return m, "", fmt.Errorf("manifest of %s: %w", m.ID, err)
+	}
+	if m.Kind == KindExtract {
+		data = fmt.Appendf(nil, "%s%s%s\"}", data[:len(data)-1], sealMember, store.Checksum(data[:len(data)-1]))
 	}
 	data = append(data, '\n')
 	key := m.Kind.Folder(m.ID) + ManifestName

@@ -7,14 +7,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/archivetest"
+	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/sim"
 	"github.com/tidemark-db/tidemark/internal/vault"
 	"github.com/tidemark-db/tidemark/internal/verify"
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
-const archive = archivetest.Location
+const archive = clitest.Archive
 
 type verdict struct {
 	OK bool
@@ -23,19 +23,19 @@ type verdict struct {
 }
 
 // everyKind has an object of every kind, and returns a second after each sync.
-func everyKind(t *testing.T) (w *archivetest.World, seconds []time.Time) {
-	w = archivetest.New(t, sim.TableSpec{Stream: sim.BothImages})
+func everyKind(t *testing.T) (w *clitest.World, seconds []time.Time) {
+	w = clitest.New(t, sim.BothImages, sim.Options{})
 	trigger := w.Trigger(sim.TriggerOptions{Window: time.Minute})
 	for round := range 5 {
 		if round%3 == 0 {
-			w.Snapshot()
+			w.Base()
 		}
 		w.Put(round, round+9, fmt.Sprint("round ", round))
 		w.Must(trigger.Deliver())
-		seconds = append(seconds, w.Sync())
+		seconds = append(seconds, w.Prove())
 		w.Clock.Advance(9 * time.Hour)
 	}
-	w.Snapshot("--projection", "id")
+	w.Base("--projection", "id")
 	return w, seconds
 }
 
@@ -60,7 +60,7 @@ func TestEveryDamagedOrMissingObjectIsListedWithWhatItSpoils(t *testing.T) {
 			}
 			p := v.Problems[0]
 			for _, second := range seconds {
-				o := w.Try(t.Context(), w.Config(), "export", archive, "--at", when.Stamp(second))
+				o := w.Try(w.Client(), "export", archive, "--at", when.Stamp(second))
 				spoiled := strings.HasPrefix(p.Spoils, "every time") || !second.Before(p.From) && !second.After(p.To)
 				if o.Code == 0 {
 					w.Same(o.Stdout, w.Table.At(second))
@@ -96,7 +96,7 @@ func TestNoSilentGapInVerify(t *testing.T) {
 	w.Run(3, "sync", "orders", archive, "--empty-pages", "1")
 	var open, mended verdict
 	w.JSON(3, &open, "verify", archive)
-	w.Snapshot()
+	w.Base()
 	w.JSON(0, &mended, "verify", archive)
 	if len(open.Gaps) != 1 || open.Gaps[0].Mended || len(mended.Gaps) != 1 || !mended.Gaps[0].Mended {
 		t.Errorf("got %+v, and then %+v", open.Gaps, mended.Gaps)
@@ -112,14 +112,14 @@ func listed(c verify.Comparison) (lines []string) {
 }
 
 func TestWithoutALogEveryWriteIsADifference(t *testing.T) {
-	w := archivetest.New(t, sim.TableSpec{})
+	w := clitest.New(t, "", sim.Options{})
 	w.Put(0, 5, "new")
 	w.Table.Put(`{"id":{"S":"set"},"tags":{"SS":["a","b"]},"n":{"N":"1"}}`)
-	w.Snapshot()
+	w.Base()
 	w.Table.Put(`{"n":{"N":"1.0"},"tags":{"SS":["b","a"]},"id":{"S":"set"}}`)
 	w.Run(0, "verify", archive, "--table", "orders")
 
-	w.Table.Delete(archivetest.Order(0, ""))
+	w.Table.Delete(clitest.Order(0, ""))
 	w.Put(4, 6, "later")
 	var all, first verdict
 	w.JSON(3, &all, "verify", archive, "--table", "orders")
@@ -134,15 +134,15 @@ func TestWithoutALogEveryWriteIsADifference(t *testing.T) {
 }
 
 func TestWritesDuringTheComparisonAreNotDifferences(t *testing.T) {
-	w := archivetest.New(t, sim.TableSpec{Stream: sim.NewImage})
+	w := clitest.New(t, sim.NewImage, sim.Options{})
 	w.Put(0, 40, "new")
-	w.Snapshot()
+	w.Base()
 	w.Put(0, 3, "before, and not yet synced")
 	busy := func(call sim.Call) sim.Fault {
 		if call.Op == "Scan" {
 			n := len(w.Table.Changes())
 			w.Put(n%50, n%50+5, fmt.Sprint("during ", n))
-			w.Table.Delete(archivetest.Order(n%37, ""))
+			w.Table.Delete(clitest.Order(n%37, ""))
 		}
 		return sim.None
 	}
@@ -152,13 +152,13 @@ func TestWritesDuringTheComparisonAreNotDifferences(t *testing.T) {
 }
 
 func TestALogThatLacksAChangeIsFoundOut(t *testing.T) {
-	w := archivetest.New(t, sim.TableSpec{Stream: sim.BothImages})
+	w := clitest.New(t, sim.BothImages, sim.Options{})
 	w.Put(0, 5, "new")
-	w.Snapshot()
-	w.Sync()
+	w.Base()
+	w.Prove()
 	w.Put(4, 6, "lost")
-	w.Table.Delete(archivetest.Order(0, ""))
-	w.Sync()
+	w.Table.Delete(clitest.Order(0, ""))
+	w.Prove()
 	a, _ := w.Open()
 	_, err := a.Update(t.Context(), func(h *vault.Head) error {
 		h.Next, h.Log = h.Log[1].Offset, h.Log[:1]

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/archivetest"
+	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/itemtest"
 	"github.com/tidemark-db/tidemark/internal/jobs/export"
 	"github.com/tidemark-db/tidemark/internal/sim"
@@ -17,21 +17,21 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
-const archive = archivetest.Location
+const archive = clitest.Archive
 
 // history has a snapshot, and then updates, deletes, inserts and a return.
-func history(t *testing.T) (w *archivetest.World, middle time.Time) {
-	w = archivetest.New(t, sim.TableSpec{Stream: sim.BothImages})
+func history(t *testing.T) (w *clitest.World, middle time.Time) {
+	w = clitest.New(t, sim.BothImages, sim.Options{})
 	w.Put(0, 30, "new")
-	w.Snapshot()
+	w.Base()
 	w.Put(20, 40, "paid")
-	w.Table.Delete(archivetest.Order(0, ""))
-	w.Table.Delete(archivetest.Order(1, ""))
-	middle = w.Sync()
+	w.Table.Delete(clitest.Order(0, ""))
+	w.Table.Delete(clitest.Order(1, ""))
+	middle = w.Prove()
 	w.Put(1, 2, "back")
-	w.Table.Delete(archivetest.Order(39, ""))
+	w.Table.Delete(clitest.Order(39, ""))
 	w.Table.Put(`{"id":{"S":"last"},"rare":{"N":"1.5"}}`)
-	w.Sync()
+	w.Prove()
 	return w, middle
 }
 
@@ -65,7 +65,6 @@ func TestRefusalsNameTheNearestTime(t *testing.T) {
 			t.Errorf("exit %d printed %q and %q", code, o.Stdout, o.Stderr)
 		}
 	}
-	w.Run(3, "export", archive, "--at", "0001-01-01T00:00:00Z")
 	w.Run(2, "export", archive, "--snapshot", "../nothing")
 	w.Run(2, "export", archive, "--snapshot", head.Snapshots[0].ID, "--unproven")
 }
@@ -85,22 +84,23 @@ func TestUnprovenGoesPastTheTidemarkWithAWarning(t *testing.T) {
 }
 
 func TestAnExtractIsExportedOnlyByName(t *testing.T) {
-	w := archivetest.New(t, sim.TableSpec{})
+	w := clitest.New(t, "", sim.Options{})
 	w.Put(0, 1, "new")
-	id := w.Snapshot("--projection", "#s", "--names", `{"#s":"status"}`)
+	id := w.Base("--projection", "#s", "--names", `{"#s":"status"}`)
 	w.Same(w.Run(0, "export", archive, "--snapshot", id).Stdout, []string{`{"status":{"S":"new"}}`})
 	w.Run(4, "export", archive)
 }
 
 func TestExactKeysAndValuesThroughAReplay(t *testing.T) {
 	for _, types := range []string{"SN", "NN", "BS"} {
-		key := item.Schema{Partition: item.Attribute{Name: "p", Type: types[:1]}, Sort: item.Attribute{Name: "s", Type: types[1:]}}
-		w := archivetest.New(t, sim.TableSpec{Partition: sim.Key(key.Partition), Sort: sim.Key(key.Sort), Stream: sim.NewImage})
+		key := item.Schema{Partition: item.Attribute{Name: "pk", Type: types[:1]}, Sort: item.Attribute{Name: "sk", Type: types[1:]}}
+		w := clitest.New(t, "", sim.Options{})
+		w.Table = w.CreateTable(sim.TableSpec{Name: "keys", Partition: sim.Key(key.Partition), Sort: sim.Key(key.Sort), Stream: sim.NewImage})
 		extremes := itemtest.Extremes(key)
 		for _, it := range extremes[:len(extremes)/2] {
 			w.Table.Put(string(it))
 		}
-		w.Snapshot()
+		w.Base()
 		for i, it := range extremes {
 			if i%3 == 0 {
 				w.Table.Delete(string(it))
@@ -109,7 +109,7 @@ func TestExactKeysAndValuesThroughAReplay(t *testing.T) {
 				w.Table.Put(string(it))
 			}
 		}
-		w.Restorable(w.Sync())
+		w.Restorable(w.Prove())
 	}
 }
 

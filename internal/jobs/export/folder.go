@@ -157,12 +157,32 @@ func (f folder) commit(ctx context.Context, s Selection, files []pack.File, surv
 	}
 	data, err := json.Marshal(m)
 	if err == nil {
+		err = f.keepOnly(ctx, files)
+	}
+	if err == nil {
 		err = store.Create(ctx, f, vault.ManifestName, append(data, '\n'))
 	}
 	if err == nil {
 		err = f.Delete(ctx, claimKey)
 	}
 	return s.result(m.Items, len(files)), err
+}
+
+// keepOnly deletes what an earlier attempt left if its clean-up was cut short.
+func (f folder) keepOnly(ctx context.Context, files []pack.File) error {
+	named := map[string]bool{}
+	for _, file := range files {
+		named[file.Key] = true
+	}
+	for o, err := range f.List(ctx, DataFolder) {
+		if err == nil && !named[o.Key] {
+			err = f.Delete(ctx, o.Key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // abandon removes what an unfinished export wrote, the manifest first.

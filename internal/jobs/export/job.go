@@ -60,8 +60,10 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 	if err := job.Decode(request, &r); err != nil {
 		return job.Next{}, err
 	}
-	if result, err := store.Load[Result](ctx, j.state(id), resultKey); !errors.Is(err, store.ErrNotFound) {
-		return job.Next{Result: result}, err
+	if _, err := store.Load[Result](ctx, j.state(id), resultKey); err == nil {
+		return j.Finish(ctx, job.Phase{ID: id, Name: writing})
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return job.Next{}, err
 	}
 	run, err := j.resume(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {

@@ -11,9 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-
-	"github.com/tidemark-db/tidemark/internal/archivetest"
+	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/export"
@@ -23,19 +21,19 @@ import (
 )
 
 // runJob gives every file a unit of its own, and every step no time.
-func runJob(ctx context.Context, w *archivetest.World, cfg aws.Config, id string, r export.Request) error {
+func runJob(ctx context.Context, w *clitest.World, client *sim.Client, id string, r export.Request) error {
 	r.Out = "s3://out/" + id
 	w.AWS.Bucket("out")
 	input, err := json.Marshal(r)
 	if err == nil {
-		_, err = job.Runner{Clock: w.Clock, Slice: -1}.Run(ctx, export.Job{Env: w.Env(cfg), UnitBytes: 1}, id, input)
+		_, err = job.Runner{Clock: w.Clock, Slice: -1}.Run(client.Context(ctx), export.Job{Env: w.EnvOf(client), UnitBytes: 1}, id, input)
 	}
 	return err
 }
 
 // finished returns the contents of a folder's files, having checked that it
 // holds a manifest, the files that it names, and nothing else.
-func finished(t *testing.T, w *archivetest.World, folder string) (contents []string) {
+func finished(t *testing.T, w *clitest.World, folder string) (contents []string) {
 	t.Helper()
 	out := w.AWS.Bucket("out")
 	data, _ := out.Get(folder + "/manifest.json")
@@ -67,15 +65,15 @@ func TestTheJobGivesWhatALocalExportGives(t *testing.T) {
 	w.Put(5, 8, "captured")
 	w.Must(w.Trigger(sim.TriggerOptions{Window: time.Minute}).Deliver())
 
-	w.Must(runJob(t.Context(), w, w.Config(), "middle", export.Request{At: middle}))
+	w.Must(runJob(t.Context(), w, w.Client(), "middle", export.Request{At: middle}))
 	w.Same(strings.Join(finished(t, w, "middle"), ""), w.Table.At(middle))
-	w.Must(runJob(t.Context(), w, w.Config(), "unproven", export.Request{Unproven: true}))
+	w.Must(runJob(t.Context(), w, w.Client(), "unproven", export.Request{Unproven: true}))
 	w.Same(strings.Join(finished(t, w, "unproven"), ""), w.Table.Items())
 	w.Run(0, "export", archive, "--unproven", "--out", "s3://out/local")
 	w.Same(strings.Join(finished(t, w, "local"), ""), w.Table.Items())
 
 	// Only the last item has the column "rare", and every unit's file needs it.
-	w.Must(runJob(t.Context(), w, w.Config(), "csv", export.Request{Format: "csv"}))
+	w.Must(runJob(t.Context(), w, w.Client(), "csv", export.Request{Format: "csv"}))
 	header, local, _ := strings.Cut(w.Run(0, "export", archive, "--format", "csv").Stdout, "\n")
 	var rows string
 	for _, file := range finished(t, w, "csv") {
@@ -90,9 +88,9 @@ func TestTheJobGivesWhatALocalExportGives(t *testing.T) {
 }
 
 func TestAnEmptyTableStillHasAFile(t *testing.T) {
-	w := archivetest.New(t, sim.TableSpec{})
-	w.Snapshot()
-	w.Must(runJob(t.Context(), w, w.Config(), "empty", export.Request{Format: "csv"}))
+	w := clitest.New(t, "", sim.Options{})
+	w.Base()
+	w.Must(runJob(t.Context(), w, w.Client(), "empty", export.Request{Format: "csv"}))
 	if got := finished(t, w, "empty"); !slices.Equal(got, []string{"\ufeff\"id\"\r\n"}) {
 		t.Errorf("got %q", got)
 	}
@@ -102,9 +100,9 @@ func TestOnceWhereverTheJobIsKilled(t *testing.T) {
 	w, _ := history(t)
 	for n, crashed := 1, true; crashed; n++ {
 		id, client := fmt.Sprint("kill-", n), w.Client(sim.CrashAfterWrite(n))
-		_ = runJob(client.Context(t.Context()), w, client.Config(), id, export.Request{})
+		_ = runJob(t.Context(), w, client, id, export.Request{})
 		crashed = client.Crashed()
-		w.Must(runJob(t.Context(), w, w.Client(sim.Flaky(uint64(n), 0.1)).Config(), id, export.Request{}))
+		w.Must(runJob(t.Context(), w, w.Client(sim.Flaky(uint64(n), 0.1)), id, export.Request{}))
 		w.Same(strings.Join(finished(t, w, id), ""), w.Table.Items())
 		if left := w.Bucket.Keys(job.StatePrefix(id)); len(left) != 2 {
 			t.Fatalf("killed at write %d, the job left more than its plan and result: %q", n, left)
@@ -117,12 +115,20 @@ func TestAFailedJobLeavesNothingAndCanBeRunAgain(t *testing.T) {
 	key := w.Bucket.Keys("snapshots/")[2]
 	whole, _ := w.Bucket.Get(key)
 	w.Bucket.Damage(key)
-	err := runJob(t.Context(), w, w.Config(), "again", export.Request{})
+	err := runJob(t.Context(), w, w.Client(), "again", export.Request{})
 	if left := append(w.AWS.Bucket("out").Keys(""), w.Bucket.Keys(job.StatePrefix("again"))...); !errors.Is(err, fault.Damage) || len(left) > 0 {
 		t.Fatalf("got %v, and left %q", err, left)
 	}
+	// This time the clean-up fails too, and a file stays behind.
+	_ = runJob(t.Context(), w, w.Client(sim.Hook{Before: func(c sim.Call) sim.Fault {
+		if c.Op == "DeleteObject" && c.Bucket == "out" {
+			return sim.Deny
+		}
+		return sim.None
+	}}), "again", export.Request{})
+	w.AWS.Bucket("out").Put("again/data/00099-00000.json.gz", nil)
 	w.Bucket.Put(key, whole)
-	w.Must(runJob(t.Context(), w, w.Config(), "again", export.Request{}))
+	w.Must(runJob(t.Context(), w, w.Client(), "again", export.Request{}))
 	w.Same(strings.Join(finished(t, w, "again"), ""), w.Table.Items())
 }
 
@@ -131,7 +137,7 @@ func TestAFolderThatHoldsAnythingIsLeftAlone(t *testing.T) {
 	out := w.AWS.Bucket("out")
 	out.Put("taken/data/mine.txt", []byte("mine"))
 	w.Run(2, "export", archive, "--out", "s3://out/taken")
-	err := runJob(t.Context(), w, w.Config(), "taken", export.Request{})
+	err := runJob(t.Context(), w, w.Client(), "taken", export.Request{})
 	if !errors.Is(err, fault.Usage) || !slices.Equal(out.Keys(""), []string{"taken/data/mine.txt"}) {
 		t.Errorf("got %v, and the bucket holds %q", err, out.Keys(""))
 	}

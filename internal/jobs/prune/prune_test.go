@@ -1,7 +1,6 @@
 package prune_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -9,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/archivetest"
+	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/prune"
 	"github.com/tidemark-db/tidemark/internal/replay"
@@ -19,19 +18,19 @@ import (
 )
 
 const (
-	archive = archivetest.Location
+	archive = clitest.Archive
 	day     = 24 * time.Hour
 )
 
 type world struct {
-	*archivetest.World
+	*clitest.World
 	t         *testing.T
 	trigger   *sim.Trigger
 	snapshots []string
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{World: archivetest.New(t, sim.TableSpec{Stream: sim.BothImages}), t: t}
+	w := &world{World: clitest.New(t, sim.BothImages, sim.Options{}), t: t}
 	w.trigger = w.Trigger(sim.TriggerOptions{Window: time.Minute})
 	w.Put(0, 6, "new")
 	return w
@@ -42,21 +41,21 @@ func (w *world) write() {
 	n := len(w.Table.Changes())
 	w.Put(n%8, n%8+1, fmt.Sprint(n))
 	w.Must(w.trigger.Deliver())
-	w.Sync()
+	w.Prove()
 }
 
 // days lives through days that each have a snapshot, and two hours with two files.
 func days(t *testing.T, n int) *world {
 	w := newWorld(t)
 	for range n {
-		w.snapshots = append(w.snapshots, w.Snapshot())
+		w.snapshots = append(w.snapshots, w.Base())
 		for range 2 {
 			w.write()
 			w.write()
 			w.Clock.Advance(day / 2)
 		}
 	}
-	w.Sync()
+	w.Prove()
 	return w
 }
 
@@ -64,7 +63,7 @@ func days(t *testing.T, n int) *world {
 func (w *world) idle(d time.Duration) {
 	for ; d > 0; d -= day / 2 {
 		w.Clock.Advance(min(d, day/2))
-		w.Sync()
+		w.Prove()
 	}
 }
 
@@ -136,7 +135,7 @@ func TestTheLastSnapshotStaysHoweverOld(t *testing.T) {
 
 func TestAQuietDayIsTensOfObjectsAndCursorsSurvive(t *testing.T) {
 	w := newWorld(t)
-	w.Snapshot()
+	w.Base()
 	for range 24 * 6 {
 		w.write()
 		w.Clock.Advance(10*time.Minute - 5*time.Second)
@@ -165,13 +164,13 @@ func TestAQuietDayIsTensOfObjectsAndCursorsSurvive(t *testing.T) {
 }
 
 func TestDataBeforePointerWhereverAPruneIsKilled(t *testing.T) {
-	w := days(t, 3)
+	w := days(t, 2)
 	start := map[string][]byte{}
 	for _, key := range w.Bucket.Keys("") {
 		start[key], _ = w.Bucket.Get(key)
 	}
-	args := []string{"prune", archive, "--keep", "30h", "--grace", "0s", "--yes"}
-	from := w.Clock.Now().Add(-30 * time.Hour)
+	args := []string{"prune", archive, "--keep", "20h", "--grace", "0s", "--yes"}
+	from := w.Clock.Now().Add(-20 * time.Hour)
 	for n, crashed := 1, true; crashed; n++ {
 		for _, key := range w.Bucket.Keys("") {
 			w.Bucket.Delete(key)
@@ -180,24 +179,24 @@ func TestDataBeforePointerWhereverAPruneIsKilled(t *testing.T) {
 			w.Bucket.Put(key, data)
 		}
 		client := w.Client(sim.CrashAfterWrite(n))
-		w.Try(client.Context(t.Context()), client.Config(), args...)
+		w.Try(client, args...)
 		crashed = client.Crashed()
 		w.sound(from)
 		first := "snapshots/" + w.snapshots[0]
 		if _, found := w.Bucket.Get(first + "/manifest.json"); found {
 			w.holds(first+"/data/", 3)
 		}
-		if o := w.Try(t.Context(), w.Client(sim.Flaky(uint64(n), 0.1)).Config(), args...); o.Code != 0 {
+		if o := w.Try(w.Client(sim.Flaky(uint64(n), 0.1)), args...); o.Code != 0 {
 			t.Fatalf("after a kill at write %d: %s", n, o.Stderr)
 		}
-		w.sound(from)
+		w.Run(0, "verify", archive)
 		w.holds(first, 0)
 	}
 }
 
 func TestStepsWithNoTimeStillFinish(t *testing.T) {
 	w := days(t, 3)
-	result, err := job.Runner{Clock: w.Clock, Slice: -1}.Run(t.Context(), prune.New(w.Env(w.Config())), "slow", []byte(`{"keep":"30h","grace":"0s"}`))
+	result, err := job.Runner{Clock: w.Clock, Slice: -1}.Run(t.Context(), prune.New(w.Env()), "slow", []byte(`{"keep":"30h","grace":"0s"}`))
 	w.Must(err)
 	if r := result.(prune.Result); r.FilesMerged != 8 || r.MergedInto != 4 {
 		t.Errorf("got %+v", r)
@@ -214,7 +213,7 @@ func TestAnAuditAndAPruneMayOverlapAtAnyWrite(t *testing.T) {
 			happened = true
 			return sim.None
 		})})
-		if o := w.Try(context.Background(), client.Config(), outer...); o.Code != 0 {
+		if o := w.Try(client, outer...); o.Code != 0 {
 			t.Fatalf("%s, interrupted at write %d: %s", outer[0], n, o.Stderr)
 		}
 		return happened

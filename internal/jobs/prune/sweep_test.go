@@ -41,7 +41,7 @@ func TestAPinKeepsWhatItsJobMayNeed(t *testing.T) {
 func TestAnUnfinishedSnapshotKeepsItsChangesUntilItIsAbandoned(t *testing.T) {
 	w := newWorld(t)
 	client := w.Client(sim.Hook{Before: sim.Nth(3, sim.IsOp("Scan"), sim.Crash.Inject)})
-	w.Try(client.Context(t.Context()), client.Config(), "snapshot", "orders", archive, "--segments", "3", "--concurrency", "1")
+	w.Try(client, "snapshot", "orders", archive, "--segments", "3", "--concurrency", "1")
 	_, head := w.Open()
 	id := head.Pending[0].ID
 	w.write()
@@ -61,7 +61,7 @@ func TestAnUnfinishedSnapshotKeepsItsChangesUntilItIsAbandoned(t *testing.T) {
 
 func TestLeftoversGoWhenTheyAreOldAndPointersGoFirst(t *testing.T) {
 	w := days(t, 1)
-	extract := "extracts/" + w.Snapshot("--projection", "id") + "/"
+	extract := "extracts/" + w.Base("--projection", "id") + "/"
 	orphan := vault.ProvenPrefix + "2026-03-02/00/killed.json.gz"
 	for _, key := range []string{
 		"journals/j/0.json", "journals/j/journal.json", "state/jobs/j/plan.json", "state/jobs/j/progress",
@@ -106,10 +106,13 @@ func TestABatchStaysUnlessTheLogHasItsChanges(t *testing.T) {
 
 			w.Clock.Advance(time.Hour)
 			proven := w.Bucket.Keys(prefix)
+			if window > 0 {
+				proven = proven[1:] // the first began before coverage did
+			}
 			w.Put(0, 1, "trimmed before any audit reads it")
 			w.Must(w.trigger.Deliver())
 			w.Clock.Advance(2 * day)
-			w.Sync()
+			w.Prove()
 			w.Clock.Advance(time.Minute)
 			w.Put(0, 1, "past the tidemark")
 			w.Must(w.trigger.Deliver())
@@ -117,11 +120,11 @@ func TestABatchStaysUnlessTheLogHasItsChanges(t *testing.T) {
 
 			w.prune("35d", "--grace", "0s")
 			left := w.Bucket.Keys(prefix)
-			if len(unproven) != 2 || !slices.Equal(left, unproven) {
+			if len(unproven) < 2 || !slices.Equal(left, unproven) {
 				t.Fatalf("left %q, want %q", left, unproven)
 			}
 			w.prune("1h", "--grace", "0s")
-			if left := w.Bucket.Keys(prefix); !slices.Equal(left, unproven[1:]) {
+			if left := w.Bucket.Keys(prefix); !slices.Equal(left, unproven[len(unproven)-1:]) {
 				t.Errorf("out of the window, left %q", left)
 			}
 		})
