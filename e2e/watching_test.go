@@ -53,7 +53,7 @@ func TestWatcherShowsProgressJoinsARunningJobAndResumesAFailedOne(t *testing.T) 
 			see()
 		}
 	})
-	if !errors.Is(err, fault.Failed) || !strings.Contains(err.Error(), "ValidationException") {
+	if !errors.Is(err, fault.Usage) || !strings.Contains(err.Error(), "ValidationException") {
 		t.Fatalf("the job ended with %v", err)
 	}
 
