@@ -59,6 +59,7 @@ func TestCSVErrorsNameTheCause(t *testing.T) {
 	for _, c := range [][2]string{
 		{"a,1\nb,2", `line 1: expected a CSV header with a column "id"`},
 		{"a,1\nid,n\nb,2", `line 1: expected a CSV header`},
+		{strings.Repeat(",\n", 101) + "id,n", "line 1: expected a CSV header, but the first 100 lines are empty"},
 		{"ID,n\na,1", `line 1: the CSV header has a column "ID", but the table's key is spelled "id"`},
 		{"id,n,n\n", `line 1: the header has two columns named "n"`},
 		{"id,m\n", `line 1: a type is given for column "n"`},

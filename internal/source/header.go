@@ -19,13 +19,13 @@ type header struct {
 
 type column struct{ name, kind string }
 
-// maxTitles is how many lines with a title, or Excel's sep=;, may precede the header.
-const maxTitles = 10
+// maxAboveHeader is how many lines may precede the header: empty ones, titles, Excel's sep=;.
+const maxAboveHeader = 100
 
 // readHeader consumes the header and what is above it. It returns nil if the file is blank.
 func readHeader(t *text, opts Options) (*header, error) {
 	var notHeader error
-	for titles, blank := 0, 0; titles <= maxTitles && blank < maxRecord; {
+	for range maxAboveHeader + 1 {
 		d, cells, raw, err := widestRow(t, opts)
 		switch {
 		case err != nil:
@@ -33,12 +33,11 @@ func readHeader(t *text, opts Options) (*header, error) {
 		case len(raw) == 0:
 			return nil, notHeader
 		case filled(cells) == 0:
-			blank += len(raw)
 			t.consume(len(raw))
 			continue
 		}
 		missing := missingKey(cells, opts)
-		if missing == nil && (titles == 0 || filled(cells) > 1) {
+		if missing == nil && (notHeader == nil || filled(cells) > 1) {
 			h, err := newHeader(d, cells, opts)
 			if err != nil {
 				return nil, &lineError{t.line, err}
@@ -51,12 +50,12 @@ func readHeader(t *text, opts Options) (*header, error) {
 		if filled(cells) > 1 {
 			return nil, &lineError{t.line, missing}
 		}
-		if titles++; notHeader == nil {
+		if notHeader == nil {
 			notHeader = &lineError{t.line, missing}
 		}
 		t.consume(len(raw))
 	}
-	return nil, cmp.Or(notHeader, error(&lineError{1, errTooLong}))
+	return nil, cmp.Or(notHeader, atLine(1, "expected a CSV header, but the first %d lines are empty", maxAboveHeader))
 }
 
 // widestRow splits the next row at the delimiter that brings out the table's key,
