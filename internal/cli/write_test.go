@@ -1,0 +1,173 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidemark-db/tidemark/internal/cli"
+	"github.com/tidemark-db/tidemark/internal/clitest"
+	"github.com/tidemark-db/tidemark/internal/jobs/load"
+	"github.com/tidemark-db/tidemark/internal/jobs/undo"
+	"github.com/tidemark-db/tidemark/internal/sim"
+	"github.com/tidemark-db/tidemark/internal/when"
+)
+
+// writer is a world whose default journals go to a folder of its own.
+type writer struct {
+	*clitest.World
+	t    *testing.T
+	home string
+}
+
+func newWriter(t *testing.T) writer {
+	w := writer{clitest.New(t, sim.BothImages, sim.Options{}), t, t.TempDir()}
+	t.Setenv("XDG_STATE_HOME", w.home)
+	return w
+}
+
+func (w writer) file(name, content string) string {
+	path := filepath.Join(w.t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		w.t.Fatal(err)
+	}
+	return path
+}
+
+func (w writer) journals() []string {
+	found, _ := filepath.Glob(filepath.Join(w.home, "tidemark", "journals", "*"))
+	return found
+}
+
+func (w writer) holds(items ...string) {
+	w.t.Helper()
+	if got := w.Table.Items(); !slices.Equal(got, items) {
+		w.t.Fatalf("the table holds %v, want %v", got, items)
+	}
+}
+
+// killed runs a command that dies when its first write to the table has landed.
+func (w writer) killed(args ...string) {
+	w.t.Helper()
+	client := w.Client(sim.Hook{After: sim.Nth(1, sim.IsOp("BatchWriteItem"), sim.Crash.Inject)})
+	var out strings.Builder
+	cli.App{Stdout: &out, Stderr: &out, Clock: w.Clock, AWS: new(client.Config())}.Run(client.Context(w.t.Context()), args)
+	if !client.Crashed() {
+		w.t.Fatalf("%v never wrote:\n%s", args, &out)
+	}
+}
+
+// second lets time pass, and returns a second in which nothing happens.
+func (w writer) second() string {
+	w.Clock.Advance(5 * time.Second)
+	defer w.Clock.Advance(5 * time.Second)
+	return when.Stamp(w.Clock.Now())
+}
+
+func priced(id string, price int) string {
+	return fmt.Sprintf(`{"id":{"S":%q},"price":{"N":"%d"}}`, id, price)
+}
+
+func TestImportAsksFirstAndRollbackNeedsOnlyTheJournal(t *testing.T) {
+	w := newWriter(t)
+	w.Table.Put(priced("007", 1))
+	command := []string{"import", w.file("prices.csv", "id,price\n007,2\n008,3\n008,4\n"), clitest.Table, "--csv-types", "price=N"}
+
+	w.Run(2, command...).Says("not confirmed")
+	w.Run(0, append(command, "--dry-run")...).Says("(dry run): 2 put", "time", "cost")
+	if w.holds(priced("007", 1)); w.journals() != nil {
+		t.Fatalf("journals: %v", w.journals())
+	}
+	w.Stdin = "y\n"
+	out := w.Run(0, command...)
+	w.holds(priced("007", 2), priced("008", 4))
+	out.Says("2 put", "repeats   1", w.journals()[0])
+
+	w.Table.Put(priced("008", 5))
+	w.Run(3, "rollback", w.journals()[0]).Says("Roll back the import of orders", "1 restored", `conflict {"id":{"S":"008"}}`)
+	w.holds(priced("007", 1), priced("008", 5))
+}
+
+func TestAJournalsPlaceServesOneJob(t *testing.T) {
+	w, journal := newWriter(t), t.TempDir()
+	good, other := w.file("good.json", priced("a", 1)), w.file("other.json", priced("b", 1))
+	w.Run(2, "import", w.file("bad.json", priced("a", 1)+"\n{}"), clitest.Table, "--journal", journal, "--yes").Says("bad.json line 2")
+	w.killed("import", good, clitest.Table, "--journal", journal, "--yes")
+	w.Run(2, "import", other, clitest.Table, "--journal", journal, "--yes").Says("unfinished job")
+	w.Run(0, "import", good, clitest.Table, "--journal", journal, "--yes").Says("resuming")
+	w.Run(2, "import", other, clitest.Table, "--journal", journal, "--yes").Says("has finished")
+	w.Run(0, "rollback", journal, "--yes")
+	w.Run(2, "import", other, clitest.Table, "--journal", journal, "--yes").Says("already holds the journal")
+	w.holds()
+}
+
+func TestAKilledImportStartsAfreshIfItsSourceHasChanged(t *testing.T) {
+	w := newWriter(t)
+	source := w.file("a.json", priced("a", 1))
+	w.killed("import", source, clitest.Table, "--yes")
+	if err := os.WriteFile(source, []byte(priced("a", 22)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	w.Run(0, "import", source, clitest.Table, "--yes").Says("starting afresh")
+	w.holds(priced("a", 22))
+	w.Run(0, "import", source, clitest.Table, "--yes").Says("1 unchanged")
+}
+
+func TestAFailedImportSaysThatItWasRolledBack(t *testing.T) {
+	w := newWriter(t)
+	w.Hook(sim.Hook{After: sim.Nth(1, sim.IsOp("BatchWriteItem"), sim.Deny.Inject)})
+	out := w.Run(1, "import", w.file("a.json", priced("a", 1)), clitest.Table, "--yes", "--json").Says("no permission", "was rolled back")
+	if r := clitest.Decode[load.Result](out)[0].RolledBack; r == nil || r.Removed != 1 {
+		t.Errorf("stdout: %s", out.Stdout)
+	}
+	w.holds()
+}
+
+func TestAKilledRestoreCarriesOnInTheTableItCreated(t *testing.T) {
+	w := newWriter(t)
+	for n := range 60 {
+		w.Table.Put(priced(fmt.Sprint(n), n))
+	}
+	w.Snapshot()
+	w.killed("restore", clitest.Archive, "copy", "--yes", "--max-wcu", "5")
+	w.Run(0, "restore", clitest.Archive, "copy", "--yes").Says("resuming", "new table copy: 60 put", "not carried over:", "stream")
+	if w.holds(w.AWS.Table("copy").Items()...); w.journals() != nil {
+		t.Errorf("working files: %v", w.journals())
+	}
+	w.Run(2, "restore", clitest.Archive, "copy", "--yes").Says("--overwrite")
+}
+
+func TestUndoByAPlanThatWasFiltered(t *testing.T) {
+	w := newWriter(t)
+	w.Table.Put(priced("a", 1), priced("b", 2), priced("c", 3))
+	w.Sync(0)
+	from := w.second()
+	w.Table.Put(priced("a", 0), priced("b", 20), priced("c", 0), priced("d", 0))
+	window := []string{"undo", clitest.Archive, clitest.Table, "--from", from, "--to", w.second()}
+	w.Table.Put(priced("c", 30))
+	w.Sync(0)
+
+	w.Run(2, append(window, "--yes", "--attributes", "")...).Says("cannot be empty")
+	w.Run(3, append(window, "--dry-run")...).Says(`revert {"id":{"S":"a"}}`+"\n"+`  "price": {"N":"0"} -> {"N":"1"}`, `conflict {"id":{"S":"c"}}`, `delete {"id":{"S":"d"}}`)
+	if r := clitest.Decode[struct{ Changes []undo.Line }](w.Run(3, append(window, "--dry-run", "--json")...)); len(r[0].Changes) != 4 {
+		t.Errorf("the dry run shows %+v", r)
+	}
+	plan := w.file("plan.jsonl", "")
+	w.Run(0, append(window, "--plan-out", plan)...)
+	w.holds(priced("a", 0), priced("b", 20), priced("c", 30), priced("d", 0))
+
+	text, err := os.ReadFile(plan)
+	if err != nil {
+		t.Fatal(err)
+	}
+	kept := slices.DeleteFunc(slices.Collect(strings.Lines(string(text))), func(line string) bool { return strings.Contains(line, `"b"`) })
+	apply := []string{"undo", clitest.Archive, clitest.Table, "--yes", "--apply", w.file("kept.jsonl", strings.Join(kept, ""))}
+	w.Run(3, apply...).Says(`conflict {"id":{"S":"c"}}`, "1 put, 1 deleted, 1 in conflict")
+	w.holds(priced("a", 1), priced("b", 20), priced("c", 30))
+	w.Run(0, append(apply, "--force")...)
+	w.holds(priced("a", 1), priced("b", 20), priced("c", 3))
+}
