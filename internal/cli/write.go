@@ -17,7 +17,9 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/load"
+	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
@@ -121,7 +123,8 @@ func (c *command) findUnfinished(ctx context.Context, env job.Env, r *loadRun, p
 			return "", err
 		}
 		id, began, err := load.Unfinished(ctx, env, place, r.name, request)
-		if err != nil {
+		// Damage that matters is found again when this job takes the place.
+		if err != nil && !errors.Is(err, fault.Damage) {
 			return "", err
 		}
 		if id != "" {
@@ -135,23 +138,25 @@ func (c *command) findUnfinished(ctx context.Context, env job.Env, r *loadRun, p
 
 func (c *command) runAt(ctx context.Context, env job.Env, r *loadRun, id string, named bool, result any) error {
 	place := r.options.Journal
-	if !r.options.NoJournal {
-		c.note("journal: %s", place)
-	}
+	c.note("working in %s", place)
 	err := c.runJob(ctx, env, r.name, id, r.request, result)
 	if errors.Is(err, errInterrupted) {
 		return fmt.Errorf("%w; the same command carries on", err)
 	}
-	// A folder of our own choosing stays only for a journal, or a job to resume.
-	if !named && !isFile(place, "journal.json") && !isFile(place, "work", "plan.json") {
+	if !named && isSpent(ctx, env, place) {
 		r.scratch = place
 	}
 	return err
 }
 
-func isFile(path ...string) bool {
-	_, err := os.Stat(filepath.Join(path...))
-	return !errors.Is(err, fs.ErrNotExist)
+// isSpent reports whether a place holds neither a journal nor a job to resume.
+func isSpent(ctx context.Context, env job.Env, location string) bool {
+	place, err := env.OpenStore(ctx, location)
+	if err != nil {
+		return false
+	}
+	_, err = journal.Open(ctx, place)
+	return errors.Is(err, store.ErrNotFound) && !load.Resumable(ctx, place)
 }
 
 // journalHome is the folder for journals that were given no place.

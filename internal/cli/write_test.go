@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -94,6 +95,10 @@ func TestImportAsksFirstAndRollbackNeedsOnlyTheJournal(t *testing.T) {
 
 func TestAJournalsPlaceServesOneJob(t *testing.T) {
 	w, journal := newWriter(t), t.TempDir()
+	own := filepath.Join(journal, "work", "notes.txt")
+	if err := errors.Join(os.Mkdir(filepath.Dir(own), 0o700), os.WriteFile(own, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
 	good, other := w.file("good.json", priced("a", 1)), w.file("other.json", priced("b", 1))
 	w.Run(2, "import", w.file("bad.json", priced("a", 1)+"\n{}"), clitest.Table, "--journal", journal, "--yes").Says("bad.json line 2")
 	w.killed("import", good, clitest.Table, "--journal", journal, "--yes")
@@ -103,6 +108,9 @@ func TestAJournalsPlaceServesOneJob(t *testing.T) {
 	w.Run(0, "rollback", journal, "--yes")
 	w.Run(2, "import", other, clitest.Table, "--journal", journal, "--yes").Says("already holds the journal")
 	w.holds()
+	if _, err := os.Stat(own); err != nil {
+		t.Errorf("tidying up took the user's own file: %v", err)
+	}
 }
 
 func TestAKilledImportStartsAfreshIfItsSourceHasChanged(t *testing.T) {

@@ -13,7 +13,7 @@ func AppendCanonical(dst, item []byte) ([]byte, error) { return canonicalAttribu
 // Equal reports whether two values are the same to DynamoDB. Two absent values
 // are equal, and a malformed one equals only its own bytes.
 func (v Value) Equal(w Value) bool {
-	if v.Type != w.Type {
+	if v.Type != w.Type || (len(v.JSON) == 0) != (len(w.JSON) == 0) {
 		return false
 	}
 	if bytes.Equal(v.JSON, w.JSON) {

@@ -71,11 +71,24 @@ func Place(ctx context.Context, env job.Env, location, id string) (store.Store, 
 }
 
 // Scratch returns where a job may keep working files beside the journal in s.
-// A rollback ends the job for good, and so removes them.
-func Scratch(s store.Store) store.Store { return store.Sub(s, "work") }
+// A rollback ends the job for good, and so removes them. The name is one that
+// no folder of the user's has.
+func Scratch(s store.Store) store.Store { return store.Sub(s, "tidemark-work") }
 
 // Discard removes a journal that has no entries, so that its place is free.
-func (j *Journal) Discard(ctx context.Context) error { return j.Store.Delete(ctx, headerKey) }
+func (j *Journal) Discard(ctx context.Context) error {
+	if j == nil {
+		return nil
+	}
+	_, batches, err := j.Entries().Lanes(ctx)
+	switch {
+	case err != nil:
+		return err
+	case batches > 0:
+		return fmt.Errorf("%s is kept, because another run of this %s has begun to write", j.Store, j.Job)
+	}
+	return j.Store.Delete(ctx, headerKey)
+}
 
 // Create begins the journal of the job with the given name and id, or opens it
 // if that job has begun it. It refuses another job's.

@@ -6,6 +6,8 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
+	"path/filepath"
+	"strings"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -49,6 +51,9 @@ func (f *feed) Prepare(ctx context.Context, env job.Env, name string, request js
 	}
 	if r.Source == "" {
 		return setup, fault.Usagef(`input field "source" is required`)
+	}
+	if strings.HasPrefix(filepath.ToSlash(r.Journal)+"/", strings.TrimSuffix(filepath.ToSlash(r.Source), "/")+"/") && r.Journal != "" {
+		return setup, fault.Usagef("the journal %s is inside the source, and would be read as part of it; put it elsewhere", r.Journal)
 	}
 	if setup.Table, err = table.Describe(ctx, env.DynamoDB, name); err != nil {
 		return setup, err

@@ -88,7 +88,7 @@ func (j *Job) Fail(ctx context.Context, phase job.Phase, _ string) (job.Next, er
 	j.pin(ctx, r.id, (*vault.Archive).Unpin)
 	jl, err := r.journal(ctx)
 	if errors.Is(err, store.ErrNotFound) && phase.Name != writing {
-		return job.Next{}, nil // an earlier try discarded it
+		return job.Next{}, r.discard(ctx, nil) // an earlier try began to
 	} else if err != nil {
 		return job.Next{}, err
 	}
@@ -132,12 +132,12 @@ func (r *run) journal(ctx context.Context) (*journal.Journal, error) {
 // discard removes every trace of a job that has not touched its table. What it
 // has staged goes before the plan, so that no other job can come upon it.
 func (r *run) discard(ctx context.Context, jl *journal.Journal) error {
-	err := r.work.Delete(ctx, stagedKey)
+	err := jl.Discard(ctx)
+	if err == nil {
+		err = r.work.Delete(ctx, stagedKey)
+	}
 	if err == nil {
 		err = store.Clear(ctx, r.work, stageFolder+"/")
-	}
-	if err == nil && jl != nil {
-		err = jl.Discard(ctx)
 	}
 	if err != nil {
 		return err

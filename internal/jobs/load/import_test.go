@@ -79,11 +79,12 @@ func TestImportRefusesBadRequests(t *testing.T) {
 	w, _, _ := overlapping(t)
 	for request, says := range map[string]string{
 		`{}`: `"source" is required`,
-		`{"source":"s3://source","table":"none"}`:   "does not exist",
-		`{"source":"s3://source","dryrun2":true}`:   "dryrun2",
-		`{"source":"s3://source","dryRun":"yes"}`:   "dryRun",
-		`{"source":"s3://source","maxWcu":"lots"}`:  "lots",
-		`{"source":"s3://source","concurrency":-1}`: "concurrency",
+		`{"source":"s3://source","table":"none"}`:             "does not exist",
+		`{"source":"s3://source/","journal":"s3://source/j"}`: "inside the source",
+		`{"source":"s3://source","dryrun2":true}`:             "dryrun2",
+		`{"source":"s3://source","dryRun":"yes"}`:             "dryRun",
+		`{"source":"s3://source","maxWcu":"lots"}`:            "lots",
+		`{"source":"s3://source","concurrency":-1}`:           "concurrency",
 	} {
 		w.refused(fault.Usage, says, "import", request)
 	}

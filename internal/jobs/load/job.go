@@ -69,7 +69,7 @@ func (j *Job) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, until 
 	}
 	switch unit.Name {
 	case checking:
-		return j.check(ctx, r, unit, until)
+		return j.check(ctx, r, unit, cursor.Items == 0, until)
 	case sorting:
 		return j.sort(ctx, r, unit)
 	case creating:

@@ -227,28 +227,3 @@ func (r *run) target(ctx context.Context) (loader.Table, error) {
 func (r *run) area() stage.Area {
 	return stage.Area{Store: store.Sub(r.work, stageFolder), Shape: stage.ShapeOf(r.plan.Parts, r.plan.Bytes)}
 }
-
-// fingerprint is equal for requests that ask for the same writes, at whatever
-// pace and wherever their journals are.
-func fingerprint(env job.Env, name string, request json.RawMessage) string {
-	var fields map[string]json.RawMessage
-	_ = json.Unmarshal(request, &fields) // a malformed request gets no further than Prepare
-	for _, field := range []string{"journal", "maxRcu", "maxWcu", "concurrency"} {
-		delete(fields, field)
-	}
-	return store.Checksum(fmt.Appendf(nil, "%s %v %s", name, env.Archive, fields))
-}
-
-// Unfinished returns the id of the job whose working files are at a journal's
-// place, and when it began, if it was given this request and can be resumed.
-// Otherwise the id is empty.
-func Unfinished(ctx context.Context, env job.Env, place store.Store, name string, request json.RawMessage) (id string, began time.Time, err error) {
-	p, err := store.Load[plan](ctx, journal.Scratch(place), planKey)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return "", began, nil
-	case err != nil || p.Asked != fingerprint(env, name, request):
-		return "", began, err
-	}
-	return p.ID, p.Began, nil
-}

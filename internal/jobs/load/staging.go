@@ -35,12 +35,12 @@ type staged struct {
 
 func (s staged) writes() int64 { return s.Counts.Put + s.Counts.Deleted }
 
-func (j *Job) check(ctx context.Context, r *run, unit job.Unit, until time.Time) (cursor job.Cursor, err error) {
+func (j *Job) check(ctx context.Context, r *run, unit job.Unit, first bool, until time.Time) (cursor job.Cursor, err error) {
 	budgets, err := r.On(r.plan.Table.Description, j.env.Caps)
 	if err != nil {
 		return cursor, err
 	}
-	l, leave := j.pool.Join(j.env, loader.TableOf(r.plan.Table), budgets, unit, true)
+	l, leave := j.pool.Join(j.env, loader.TableOf(r.plan.Table), budgets, unit, first)
 	defer func() { leave(ctx, cursor.Done, until) }()
 
 	input := func(ctx context.Context, part int, after item.Item) iter.Seq2[stage.Record, error] {
