@@ -27,7 +27,7 @@ var breakages = []breakage{
 		"m.Gone && !needed[id] && !b.Ended", "m.Finished && m.Settled && !b.Ended"},
 	{"one listing does not make a shard gone", "pkg/stream/survey.go",
 		"notFound(err) || trimmed(err) {", "true {"},
-	{"a finished shard may expire", "pkg/lineage/observe.go", "!m.Finished && !beforeUs", "!beforeUs"},
+	{"a finished shard may expire", "pkg/lineage/observe.go", "!whole && !beforeUs", "!beforeUs"},
 	{"what expired before coverage is no gap", "pkg/lineage/observe.go", "m.Prior || prior", "false"},
 	{"a trimmed position that was verified lately is no gap", "pkg/lineage/observe.go",
 		"b.Since)) <= StaleAfter {", `b.Since)) <= StaleAfter && m.Sequence == "" {`},

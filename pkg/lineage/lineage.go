@@ -53,6 +53,10 @@ func CompareSequences(a, b string) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b))
 }
 
+// onTheWall drops a time's monotonic reading, which stands still while a
+// machine is suspended. Retention does not.
+func onTheWall(t time.Time) time.Time { return t.Round(0) }
+
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
 		return a

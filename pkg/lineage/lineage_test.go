@@ -75,6 +75,14 @@ func TestNoSilentGap(t *testing.T) {
 			},
 			[]span{{lineage.ParentGone, at(1), at(17)}},
 		},
+		"an ended stream expires before a finished shard's children were listed": {
+			func(b *lineage.Bookmark) []lineage.Gap {
+				b.Advance("a", lineage.Position{Finished: true})
+				b.Follow("", at(30))
+				return observe(b, 30)
+			},
+			[]span{{lineage.ParentGone, at(1), at(7)}},
+		},
 		"records are trimmed past the position": {
 			func(b *lineage.Bookmark) []lineage.Gap {
 				b.Advance("a", lineage.Position{Sequence: "5"})
@@ -160,6 +168,18 @@ func TestInOrderAParentThatIsOnlyUnlistedStillComesFirst(t *testing.T) {
 	wantReady(t, b, "other")
 	observe(b, 2, open("other", ""), open("child", "parent"), closed("parent", ""))
 	wantReady(t, b, "other", "parent")
+}
+
+func TestInOrderWhenAShardGoesBeforeItsParent(t *testing.T) {
+	b := begin(open("a", ""))
+	observe(b, 1, closed("a", ""), closed("b", "a"), open("c", "b"))
+	observe(b, 2, closed("a", ""), open("c", "b"))
+	wantReady(t, b, "a")
+	b.Advance("a", lineage.Position{Finished: true})
+	if gaps := observe(b, 3, closed("a", ""), open("c", "b")); len(gaps) != 1 || gaps[0].Shard != "b" {
+		t.Fatalf("gaps = %+v, want one in b", gaps)
+	}
+	wantReady(t, b, "c")
 }
 
 func TestAFinishedShardHoldsTheTidemarkUntilItsChildrenAreKnown(t *testing.T) {

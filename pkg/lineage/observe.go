@@ -34,11 +34,13 @@ func (b *Bookmark) Observe(l Listing, now time.Time) []Gap {
 	if l.At.Before(b.Listed) {
 		return nil // it may show shards that a later listing has let go
 	}
-	b.Listed = l.At
+	b.Listed, now = l.At, onTheWall(now)
 	b.open(l, now)
 	var gaps []Gap
 	for _, id := range b.ParentsFirst() {
-		if slices.Contains(l.Gone, id) {
+		// A shard that went before its parent waits its turn, or its children
+		// would be read ahead of their grandparent.
+		if m := b.Shards[id]; slices.Contains(l.Gone, id) && (m.Finished || b.isNext(m)) {
 			gaps = append(gaps, b.lose(id, now)...)
 		}
 	}
@@ -107,10 +109,13 @@ func (b *Bookmark) close(id string, at time.Time, prior bool) {
 // before coverage began with nothing of its line read.
 func (b *Bookmark) lose(id string, now time.Time) []Gap {
 	m := b.Shards[id]
+	// Children that were never listed show as the missing parents of later
+	// shards, but an ended stream may expire with none of those left.
+	whole := m.Finished && (m.Settled || !b.Ended)
 	var gaps []Gap
-	if beforeUs := m.Prior && b.verified(m).IsZero(); !m.Finished && !beforeUs {
+	if beforeUs := m.Prior && b.verified(m).IsZero(); !whole && !beforeUs {
 		cause := ShardGone
-		if m.Unlisted {
+		if m.Unlisted || m.Finished {
 			cause = ParentGone
 		}
 		gap := b.expired(cause, id, now)
@@ -157,7 +162,7 @@ func (b *Bookmark) forget() {
 // trimmed. The horizon hides what fell behind it, so this is a gap unless the
 // shard was verified within [StaleAfter].
 func (b *Bookmark) FromHorizon(id string, now time.Time) []Gap {
-	m := b.Shards[id]
+	m, now := b.Shards[id], onTheWall(now)
 	if now.Sub(cmp.Or(b.verified(m), b.Since)) <= StaleAfter {
 		return nil
 	}

@@ -22,13 +22,14 @@ type poll struct {
 	Reader
 	stream, shard string
 	closed        bool
+	ended         bool   // the table has left the stream, so quiet says nothing about it
 	sequence      string // of the last record passed on
 	send          func(event)
 }
 
 func (r Reader) newPoll(b *lineage.Bookmark, shard string) *poll {
 	m := b.Shards[shard]
-	return &poll{Reader: r, stream: b.Stream, shard: shard, closed: !m.Closed.IsZero(), sequence: m.Sequence}
+	return &poll{Reader: r, stream: b.Stream, shard: shard, closed: !m.Closed.IsZero(), ended: b.Ended, sequence: m.Sequence}
 }
 
 func (p *poll) run(ctx context.Context, events chan<- event) {
@@ -102,7 +103,9 @@ func (p *poll) follow(ctx context.Context, iterator string, began time.Time) err
 		case !reached.Before(began):
 			return nil
 		case empty == p.EmptyPages && !p.behindOthers(ctx):
-			p.send(event{position: lineage.Position{Verified: quietSince}})
+			if !p.ended {
+				p.send(event{position: lineage.Position{Verified: quietSince}})
+			}
 			return nil
 		}
 	}

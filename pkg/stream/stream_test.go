@@ -154,6 +154,32 @@ func TestAParentThatLooksOpenAndAChildListedLate(t *testing.T) {
 	f.wantAll(0)
 }
 
+func TestNoSilentGapWhenListingsOmitOneOfTwoChildren(t *testing.T) {
+	f := newFixture(t, sim.StreamOptions{OmitChance: 0.5})
+	for range 6 {
+		f.table.Stream().Split(f.table.Stream().Open()[0])
+		f.survey()
+		for _, s := range f.table.Stream().Shards() {
+			if _, known := f.bookmark.Shards[s.ID]; !known {
+				t.Fatalf("the survey missed shard %s", s.ID)
+			}
+		}
+	}
+}
+
+// A stream that is going off can have open shards that no write reaches.
+func TestNoSilentGapQuietDoesNotVerifyAnEndedStream(t *testing.T) {
+	f := newFixture(t, sim.StreamOptions{})
+	f.pass(-1)
+	verified := f.bookmark.Verified()
+	f.bookmark.Follow("", f.aws.Clock.Now())
+	f.aws.Clock.Advance(time.Minute)
+	f.pass(-1)
+	if got := f.bookmark.Verified(); !got.Equal(verified) {
+		t.Fatalf("verified through %v, after the stream ended at %v", got, verified)
+	}
+}
+
 func TestEmptyPagesAreNotBelievedBeforeARecordThatOthersHaveSeen(t *testing.T) {
 	f := newFixture(t, sim.StreamOptions{PageLimit: 1, EmptyPages: 30})
 	f.write(20)

@@ -22,9 +22,9 @@ func (r Reader) Survey(ctx context.Context, b *lineage.Bookmark) (lineage.Listin
 	r = r.withDefaults()
 	l := lineage.Listing{At: r.Clock.Now()}
 	err := r.list(ctx, b.Stream, &l)
-	// A listing can omit a shard. The first one must not, as a shard that
-	// turned up later would seem to have begun after coverage did.
-	if err == nil && (b.Since.IsZero() || len(b.Missing(l)) > 0) {
+	// A listing can omit a shard, and nothing shows that it has if that shard
+	// is new. So there are always two.
+	if err == nil {
 		if err = r.Clock.Sleep(ctx, describePause); err == nil {
 			err = r.list(ctx, b.Stream, &l)
 		}
