@@ -196,6 +196,64 @@ func TestNoSilentGapWhenCoverageBeginsAfterASnapshot(t *testing.T) {
 	w.Sync(0)
 }
 
+func TestNoSilentGapWhenABusyTablesReaderStaysAway(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	touch(w, "a")
+	w.Snapshot()
+	w.Sync(0)
+	w.Clock.Advance(23*time.Hour + 30*time.Minute)
+	statusOf(w, 0)
+	w.Clock.Advance(time.Hour)
+	w.Run(3, "status", clitest.Archive).Says("trimmed")
+}
+
+func TestNoSilentGapInARangeThatWasPruned(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Sync(0)
+	var times []string
+	for _, id := range []string{"a", "b", "c", "d"} {
+		times = append(times, touch(w, id))
+		w.Sync(0)
+		w.Snapshot()
+		w.Clock.Advance(20 * time.Hour)
+	}
+	w.Run(0, "prune", clitest.Archive, "--keep", "21h", "--yes")
+	wantLog(t, changesOf(w, 0), "cd")
+	wantLog(t, changesOf(w, 0, "--from", times[3]), "cd")
+	wantLog(t, changesOf(w, 3, "--from", times[2]), "cd")
+	w.Run(3, "changes", clitest.Archive, "--to", times[1]).Says("pruned")
+}
+
+func TestSyncIsNotDoneWhileAShardCannotBeRead(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Sync(0)
+	touch(w, "a")
+	w.Table.Stream().Rollover(w.Table.Stream().Open()[0])
+	w.Table.Stream().Tune(func(o *sim.StreamOptions) { o.EmptyPages = 1 << 30 })
+	w.Sync(4, "--empty-pages", "1").Says("held back by 2 shards")
+}
+
+func TestNoSilentGapWhenEmptyPagesWereWronglyBelieved(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{Streams: sim.StreamOptions{EmptyPages: 1 << 30}})
+	w.Sync(0)
+	hidden := touch(w, "a")
+	w.Clock.Advance(time.Hour)
+	w.Sync(0).Says("Logged 0 changes")
+	w.Table.Stream().Tune(func(o *sim.StreamOptions) { o.EmptyPages = 0 })
+	w.Sync(0).Says("Logged 1 change", hidden+" on were found behind the tidemark")
+}
+
+func TestResnapshotIsNotContentWithASnapshotThatBeganBeforeTheGap(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	allow := w.Hook(sim.Hook{Before: sim.Nth(1, sim.IsOp("Scan"), func(sim.Call) sim.Fault { return sim.Deny })})
+	w.Run(1, "snapshot", clitest.Table, clitest.Archive)
+	allow()
+	w.Clock.Advance(time.Hour)
+	w.Table.EnableStream(sim.BothImages)
+	w.Sync(0, "--on-gap", "resnapshot")
+	statusOf(w, 0)
+}
+
 func TestSyncFromLatest(t *testing.T) {
 	w := clitest.New(t, sim.BothImages, sim.Options{})
 	touch(w, "a")
@@ -258,9 +316,13 @@ func TestAnotherTablesArchiveAndANewerFormatAreRefused(t *testing.T) {
 	w.Run(2, "status", clitest.Archive).Says("holds no archive")
 	w.Sync(0)
 	w.Run(2, "sync", "ordres", clitest.Archive).Says("ordres does not exist")
+	touch(w, "last")
 	w.Table.Drop()
-	w.CreateTable(sim.TableSpec{Name: clitest.Table, Stream: sim.BothImages})
-	w.Sync(2).Says("holds table orders", w.Table.ID)
+	w.CreateTable(sim.TableSpec{Name: clitest.Table, Stream: sim.BothImages}).Put(`{"id":{"S":"stranger"}}`)
+	for range 2 {
+		w.Sync(2).Says("holds table orders", w.Table.ID)
+		wantLog(t, changesOf(w, 3), "clast") // the deleted table's stream is drained all the same
+	}
 
 	w.Bucket.Put(vault.LabelKey, []byte(`{"format":2,"table":"another shape"}`))
 	w.Run(2, "status", clitest.Archive).Says("format version 2")

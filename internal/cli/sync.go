@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,22 +78,34 @@ func (s *syncer) keepUp(ctx context.Context) error {
 
 func (s *syncer) once(ctx context.Context) error {
 	result, gaps, err := s.audit(ctx)
-	if err == nil && len(gaps) > 0 && s.onGap == "resnapshot" && !gaps[len(gaps)-1].To.IsZero() {
+	// The snapshot that is resumed may have begun too early to mend the gap.
+	for _, resume := range []bool{true, false} {
+		if err != nil || len(gaps) == 0 || s.onGap != "resnapshot" || gaps[len(gaps)-1].To.IsZero() {
+			break
+		}
 		s.note("%s; taking a snapshot", gaps[0])
-		if err = s.runJob(ctx, s.env, snapshot.Name, job.NewID(s.Clock.Now()), snapshot.Request{Resume: true}, &snapshot.Result{}); err == nil {
-			before := result.Changes
+		if err = s.runJob(ctx, s.env, snapshot.Name, job.NewID(s.Clock.Now()), snapshot.Request{Resume: resume}, &snapshot.Result{}); err == nil {
+			before := result
 			result, gaps, err = s.audit(ctx)
-			result.Changes += before
+			result.Changes, result.Overlooked = result.Changes+before.Changes, cmp.Or(before.Overlooked, result.Overlooked)
 		}
 	}
 	if err == nil {
 		err = s.show(result, func(w io.Writer) { describeSync(w, result) })
 	}
-	if len(gaps) > 0 {
-		return errors.Join(fault.Damagef("%s; a new snapshot mends this", gaps[0]), err)
+	if !result.Overlooked.IsZero() {
+		s.note("Changes from %s on were found behind the tidemark. They are in the log now, but what was read "+
+			"from it earlier lacks them. Raise --empty-pages.", when.Stamp(result.Overlooked))
 	}
-	if err == nil && !result.CaughtUp {
-		s.note("The tidemark is held back by a shard that cannot be read to its end yet, or whose children are not listed yet.")
+	switch {
+	case errors.Is(err, vault.ErrOtherTable):
+	case len(gaps) > 0:
+		return errors.Join(fault.Damagef("%s; a new snapshot mends this", gaps[0]), err)
+	case err != nil:
+	case result.Behind > 0:
+		return fault.NotYetf("the tidemark is held back by %s that cannot be read yet", english.Plural(result.Behind, "shard", ""))
+	case !result.CaughtUp:
+		s.note("The tidemark is held back by a shard whose children are not listed yet.")
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/store"
+	"github.com/tidemark-db/tidemark/internal/when"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -66,6 +67,11 @@ func (a *Archive) Feed(ctx context.Context, h *Head, f Feed) iter.Seq2[Change, e
 		if err != nil {
 			yield(Change{}, err)
 			return
+		}
+		if first := cmp.Or(w.From, w.To); f.After == "" && !first.IsZero() && !first.After(h.Pruned) {
+			if !yield(Change{}, fault.Damagef("%w: changes through %s have been pruned", ErrGap, when.Stamp(h.Pruned))) {
+				return
+			}
 		}
 		gaps := h.gapsIn(w)
 		reportGaps := func(through int64) bool {

@@ -10,6 +10,9 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/lineage"
 )
 
+// retention is how long DynamoDB keeps a stream's records.
+const retention = 24 * time.Hour
+
 // Gap is a possible loss, and its place in the log.
 type Gap struct {
 	lineage.Gap
@@ -156,8 +159,13 @@ func (h *Head) Overdue(now time.Time) []Gap {
 	if b == nil {
 		return nil
 	}
-	var future Head
-	future.Next = h.Next
-	future.Record(b.Clone().Stale(now)...)
+	b = b.Clone()
+	future := Head{Next: h.Next}
+	future.Record(b.Stale(now)...)
+	// Whether a position has been trimmed is DynamoDB's to say, but one that
+	// has outlived the retention cannot be counted on.
+	for _, id := range b.Unverified(now.Add(-retention)) {
+		future.Record(b.FromHorizon(id, now)...)
+	}
 	return slices.DeleteFunc(future.Gaps, h.Mended)
 }

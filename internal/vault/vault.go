@@ -34,6 +34,9 @@ const (
 // ErrNoArchive reports a location at which no archive has been started.
 var ErrNoArchive = errors.New("holds no archive")
 
+// ErrOtherTable reports a table that is not the one an archive holds.
+var ErrOtherTable = errors.New("one archive holds one table, so choose another prefix")
+
 // Label is archive.json: what an archive holds. It never changes.
 type Label struct {
 	Format int            `json:"format"`
@@ -120,5 +123,5 @@ func (a *Archive) Holds(t table.Table) error {
 	if a.Table == t.Identity {
 		return nil
 	}
-	return fault.Usagef("%s holds table %s, not %s; one archive holds one table, so choose another prefix", a.Store, a.Table, t.Identity)
+	return fault.Usagef("%s holds table %s, not %s; %w", a.Store, a.Table, t.Identity, ErrOtherTable)
 }

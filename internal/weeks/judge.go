@@ -87,6 +87,9 @@ func same(c vault.Change, truth sim.Change) bool {
 }
 
 func (w *Week) noSilentGap(head *vault.Head, read map[string]bool) error {
+	if !w.overlooked.IsZero() {
+		return fmt.Errorf("the tidemark passed the change at %s before it was logged", w.overlooked)
+	}
 	since, tidemark := head.Since().Add(time.Second), head.Tidemark()
 	for _, c := range w.Table.Changes() {
 		second := c.Time.Truncate(time.Second)

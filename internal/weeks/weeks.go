@@ -49,6 +49,8 @@ type Week struct {
 	writer  *writer
 	trigger *sim.Trigger
 	jobs    int
+
+	overlooked time.Time // of a change that an audit found behind the tidemark
 }
 
 // Live runs the week, and leaves its archive caught up with the table.
@@ -209,7 +211,10 @@ func (w *Week) run(ctx context.Context, j job.Job, request string) error {
 	w.jobs++
 	// Steps of a few seconds make an audit take several rounds.
 	runner := job.Runner{Clock: w.AWS.Clock, Slice: time.Duration(1+w.jobs%3*100) * time.Second}
-	_, err := runner.Run(ctx, j, fmt.Sprint("job-", w.jobs), json.RawMessage(request))
+	result, err := runner.Run(ctx, j, fmt.Sprint("job-", w.jobs), json.RawMessage(request))
+	if r, audited := result.(audit.Result); audited && !r.Overlooked.IsZero() {
+		w.overlooked = r.Overlooked
+	}
 	return err
 }
 

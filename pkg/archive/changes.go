@@ -36,7 +36,8 @@ type Selection struct {
 
 // Changes yields the selected changes once each, and each key's in the order
 // they happened. A gap is yielded in its place as an error that is [ErrGap],
-// and the loop may go on past it. Any other error ends the sequence.
+// and the loop may go on past it. So is a From or To that has been pruned. Any
+// other error ends the sequence.
 func (a *Archive) Changes(ctx context.Context, s Selection) iter.Seq2[Change, error] {
 	return func(yield func(Change, error) bool) {
 		head, err := a.vault.Head(ctx)

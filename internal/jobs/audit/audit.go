@@ -8,9 +8,11 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/capture"
@@ -47,6 +49,11 @@ type Result struct {
 	Recovered int       `json:"recovered"` // batches, from the failure destination
 	Tidemark  time.Time `json:"tidemark,omitzero"`
 	CaughtUp  bool      `json:"caught_up"`
+	// Behind counts the known shards that could not be read far enough.
+	Behind int `json:"shards_behind"`
+	// Overlooked is the time of the earliest change that was found behind the
+	// tidemark: a run of empty pages had been believed, and was wrong.
+	Overlooked time.Time `json:"overlooked,omitzero"`
 }
 
 // round is what travels from one phase to the next.
@@ -70,6 +77,9 @@ func (j audit) Plan(ctx context.Context, id string, request json.RawMessage) (jo
 	}
 	if r.Start != "" && r.Start != "trim-horizon" && r.Start != "latest" {
 		return job.Next{}, fault.Usagef(`input field "start" takes trim-horizon or latest, not %q`, r.Start)
+	}
+	if r.EmptyPages < 0 {
+		return job.Next{}, fault.Usagef(`input field "emptyPages" (--empty-pages) cannot be %d`, r.EmptyPages)
 	}
 	site, err := Locate(ctx, j.Env)
 	if err != nil {
@@ -114,6 +124,10 @@ func (j audit) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 		return job.Next{}, err
 	}
 	r.Changes += entered.changes
+	if !entered.overlooked.IsZero() {
+		r.Overlooked = earlier(r.Overlooked, entered.overlooked)
+		j.Log.ErrorContext(ctx, "changes found behind the tidemark; raise emptyPages", "from", entered.overlooked)
+	}
 	if r.Idle++; entered.moved {
 		r.Idle = 0
 	}
@@ -135,7 +149,13 @@ func (j audit) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 			r.Idle++
 		}
 	}
-	r.Tidemark, r.CaughtUp = head.Tidemark(), r.reached(head)
+	if head.Current() == nil {
+		// A table that has taken the name is refused, now that the old one's stream is read.
+		if site, err := Locate(ctx, j.Env); errors.Is(cmp.Or(err, site.NoStream), vault.ErrOtherTable) {
+			return job.Next{}, fmt.Errorf("%w\nThe deleted table's last changes were logged: %d", cmp.Or(err, site.NoStream), r.Changes)
+		}
+	}
+	r.Tidemark, r.CaughtUp, r.Behind = head.Tidemark(), r.reached(head), r.unread(head)
 	return job.Next{Result: r.Result}, nil
 }
 
@@ -165,4 +185,17 @@ func (r round) behind(h *vault.Head) []string {
 	default:
 		return b.Unverified(r.Target)
 	}
+}
+
+// unread counts the shards that are neither finished nor verified far enough,
+// whether or not their turn has come.
+func (r round) unread(h *vault.Head) (n int) {
+	if b := h.Reading(); b != nil {
+		for _, m := range b.Shards {
+			if !m.Finished && m.Verified.Before(r.Target) {
+				n++
+			}
+		}
+	}
+	return n
 }

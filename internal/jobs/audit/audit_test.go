@@ -89,6 +89,27 @@ func TestOnceWhenAnotherReaderOvertakesAtAnyWrite(t *testing.T) {
 	}
 }
 
+func TestAnOutOfDateSiteDoesNotEndTheStream(t *testing.T) {
+	for name, view := range map[string]string{"no stream": "", "an earlier stream": sim.BothImages} {
+		t.Run(name, func(t *testing.T) {
+			w := clitest.New(t, view, sim.Options{})
+			site, err := audit.Locate(t.Context(), w.Env())
+			if err != nil {
+				t.Fatal(err)
+			}
+			w.Table.EnableStream(sim.BothImages)
+			w.Sync(0)
+			w.Clock.Advance(5 * time.Minute)
+			if _, err := site.Survey(t.Context(), w.Env()); err != nil {
+				t.Fatal(err)
+			}
+			w.Table.Put(`{"id":{"S":"a"}}`)
+			w.Sync(0)
+			wantEveryChangeOnce(t, w)
+		})
+	}
+}
+
 func TestStepsWithNoTimeLeftStillGetThroughABacklog(t *testing.T) {
 	w := busyWorld(t)
 	if err := run(t.Context(), w, w.Client(), -time.Second); err != nil {
@@ -143,7 +164,9 @@ func TestTwoThousandOpenShardsStayWithinTheLimits(t *testing.T) {
 
 func TestUnknownInputIsRefusedByName(t *testing.T) {
 	w := busyWorld(t)
-	for input, name := range map[string]string{`{"strat":"latest"}`: "strat", `{"start":"now"}`: "start", `{"emptyPages":"3"}`: "emptyPages"} {
+	for input, name := range map[string]string{
+		`{"strat":"latest"}`: "strat", `{"start":"now"}`: "start", `{"emptyPages":"3"}`: "emptyPages", `{"emptyPages":-1}`: "emptyPages",
+	} {
 		if _, err := audit.New(w.Env()).Plan(t.Context(), "audit", []byte(input)); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gave %v", input, err)
 		}

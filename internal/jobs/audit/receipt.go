@@ -57,8 +57,29 @@ func (r receipt) fits(b *lineage.Bookmark, now time.Time) bool {
 
 // entered sums up the receipts that fitted.
 type entered struct {
-	changes int64
-	moved   bool
+	changes    int64
+	moved      bool
+	overlooked time.Time
+}
+
+// overlooked returns the time of the earliest change that h's log claims to
+// hold already, if there is one. A record's time is only approximate, so the
+// claim has to reach a minute further.
+func (r receipt) overlooked(h *vault.Head) (first time.Time) {
+	for _, f := range r.Files {
+		if h.Complete(f.Earliest, f.Earliest.Add(time.Minute)) == nil {
+			first = earlier(first, f.Earliest)
+		}
+	}
+	return first
+}
+
+// earlier returns the earlier of two times, of those that are not zero.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 // enter puts a round's files, gaps and positions into the head in one write.
@@ -87,6 +108,7 @@ func (j audit) enter(ctx context.Context, archive *vault.Archive, units int) (*v
 				continue
 			}
 			h.Record(r.Gaps...)
+			sum.overlooked = earlier(sum.overlooked, r.overlooked(h))
 			h.Append(now, r.Files...)
 			for _, id := range r.After.ParentsFirst() {
 				b.Advance(id, r.After.Shards[id].Position)

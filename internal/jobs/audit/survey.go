@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/table"
 	"github.com/tidemark-db/tidemark/internal/vault"
@@ -23,38 +24,44 @@ type Site struct {
 }
 
 // Locate finds env's site. A table that has been deleted is no error while its
-// archive exists, since its stream holds its last changes for another day.
+// stream lasts and has changes to give, even if another has taken its name.
 func Locate(ctx context.Context, env job.Env) (Site, error) {
+	var site Site
 	t, err := table.Describe(ctx, env.DynamoDB, env.Table)
-	if errors.Is(err, table.ErrNotFound) {
-		a, openErr := vault.Open(ctx, env.Archive)
-		// A mistyped name or region must not be taken for the table's end.
-		if openErr == nil && a.Table.Name == env.Table && a.Table.Region == env.DynamoDB.Options().Region {
-			return Site{Archive: a, NoStream: err, NoTable: true}, confirmOwner(ctx, env, a, err)
-		}
+	if err == nil {
+		site.Archive, err = vault.Attach(ctx, env.Archive, t)
 	}
+	if errors.Is(err, table.ErrNotFound) || errors.Is(err, vault.ErrOtherTable) {
+		return remains(ctx, env, err)
+	} else if err != nil {
+		return Site{}, err
+	}
+	site.Stream, site.NoStream = t.Stream()
+	return site, nil
+}
+
+// remains returns the site of a deleted table, or else missing. A mistyped
+// name, region or profile must not be taken for the table's end, so its stream
+// has to be within reach, and has to be off before another table is passed over.
+func remains(ctx context.Context, env job.Env, missing error) (Site, error) {
+	a, err := vault.Open(ctx, env.Archive)
+	if err != nil || a.Table.Name != env.Table {
+		return Site{}, missing
+	}
+	head, err := a.Head(ctx)
 	if err != nil {
 		return Site{}, err
 	}
-	a, err := vault.Attach(ctx, env.Archive, t)
-	site := Site{Archive: a}
-	site.Stream, site.NoStream = t.Stream()
-	return site, err
-}
-
-// confirmOwner returns missing unless the archive's stream can still be listed,
-// which shows that these credentials are for the table's own account.
-func confirmOwner(ctx context.Context, env job.Env, a *vault.Archive, missing error) error {
-	head, err := a.Head(ctx)
-	if err != nil {
-		return err
-	}
 	if b := head.Reading(); b != nil {
-		if l, err := reader(env, Request{}).Survey(ctx, b); err == nil && len(l.Shards) > 0 {
-			return nil
+		l, err := reader(env, Request{}).Survey(ctx, b)
+		if fault.Transient(err) {
+			return Site{}, err
+		}
+		if err == nil && len(l.Shards) > 0 && (l.Disabled || errors.Is(missing, table.ErrNotFound)) {
+			return Site{Archive: a, NoStream: missing, NoTable: true}, nil
 		}
 	}
-	return missing
+	return Site{}, missing
 }
 
 // Survey lists the shards of a table's stream, saves their lineage, applies
@@ -90,11 +97,11 @@ func (s Site) survey(ctx context.Context, env job.Env, request Request) (*vault.
 			return nil, err
 		}
 	}
-	// A table's description can be out of date, and ending a stream is final.
-	// So it takes a new stream, the old one's own word, or time.
 	ended := opened != nil
 	if b := head.Current(); b != nil && b.Stream != s.Stream {
-		ended = ended || listings[b.Stream].Disabled || env.Clock.Now().Sub(b.Since) > time.Minute
+		if ended, err = s.hasLeft(ctx, env, b, listings[b.Stream]); err != nil {
+			return nil, err
+		}
 	}
 
 	return s.Archive.Update(ctx, func(h *vault.Head) error {
@@ -114,6 +121,20 @@ func (s Site) survey(ctx context.Context, env job.Env, request Request) (*vault.
 		}
 		return nil
 	})
+}
+
+// hasLeft reports whether the table has really left b's stream. Ending a stream
+// is final, and the site can be older than b. So it takes the stream's own
+// word, or a second look at the table.
+func (s Site) hasLeft(ctx context.Context, env job.Env, b *lineage.Bookmark, l lineage.Listing) (bool, error) {
+	if l.Disabled {
+		return true, nil
+	}
+	if s.Stream == "" && env.Clock.Now().Sub(b.Since) <= time.Minute {
+		return false, nil // DescribeTable may not show a new stream yet
+	}
+	again, err := Locate(ctx, env)
+	return again.Stream == s.Stream, err
 }
 
 // open returns a bookmark that begins a stream's coverage.
