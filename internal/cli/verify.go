@@ -67,7 +67,7 @@ func (v *verifier) run(ctx context.Context, location string) error {
 		return err
 	}
 	// What the archive check found is shown even if the comparison then fails.
-	failure := result.Report.Err()
+	failure := result.Err()
 	if v.table != "" && failure == nil {
 		var compared verify.Comparison
 		if compared, failure = v.compare(ctx, location); failure == nil {

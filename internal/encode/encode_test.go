@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/ddbjson"
 	"github.com/tidemark-db/tidemark/internal/encode"
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/itemtest"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -179,6 +181,27 @@ func TestAnAttributeThatWasNotSurveyedIsNeverDropped(t *testing.T) {
 	for _, format := range []encode.Format{encode.CSV, encode.Parquet} {
 		if err := format.NewWriter(io.Discard, encode.NewSurvey(byID)).Write(item.Item(column(`{"S":"x"}`)[0])); err == nil {
 			t.Errorf("%s: no error", format)
+		}
+	}
+}
+
+func TestAnyNameAndValueFitsAColumn(t *testing.T) {
+	var items []string
+	for _, it := range itemtest.Extremes(byID) {
+		items = append(items, string(it))
+	}
+	rows, err := csv.NewReader(bytes.NewReader(encoded(t, encode.CSV, items...)[len("\ufeff"):])).ReadAll()
+	must(t, err)
+	data := encoded(t, encode.Parquet, items...)
+	file, err := parquet.OpenFile(bytes.NewReader(data), int64(len(data)))
+	must(t, err)
+	if len(rows)-1 != len(items) || file.NumRows() != int64(len(items)) {
+		t.Errorf("%d items became %d and %d rows", len(items), len(rows)-1, file.NumRows())
+	}
+	for _, name := range itemtest.Names {
+		_, inParquet := file.Schema().Lookup(name)
+		if inCSV := slices.Contains(rows[0], name) || slices.Contains(rows[0], "'"+name); !inCSV || !inParquet {
+			t.Errorf("%q: in CSV %t, in Parquet %t", name, inCSV, inParquet)
 		}
 	}
 }

@@ -25,7 +25,7 @@ func Surviving(ctx context.Context, a *vault.Archive, files []pack.File, overrid
 		return pack.Fetch(ctx, a.Store, f)
 	}
 	return func(yield func(item.Item, error) bool) {
-		hasher := Hasher{Key: a.Key}
+		var id []byte
 		for file, err := range ahead.Map(ctx, ahead.Each(files), readAhead, fetch) {
 			if err != nil {
 				yield(nil, err)
@@ -33,11 +33,10 @@ func Surviving(ctx context.Context, a *vault.Archive, files []pack.File, overrid
 			}
 			for it, err := range ItemsOf(file) {
 				// An extract's items may lack the key, but nothing overrides them.
-				if err == nil && overridden.count > 0 {
-					var digest Digest
-					if digest, err = hasher.Of(it); err != nil {
+				if err == nil && !overridden.Empty() {
+					if id, err = a.Key.AppendID(id[:0], it); err != nil {
 						err = fault.Damagef("%s is damaged: %w", file.Location, err)
-					} else if overridden.Has(digest) {
+					} else if overridden.Has(id) {
 						continue
 					}
 				}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/crc32"
 	"slices"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -34,13 +35,18 @@ func (e Effect) Overrides() bool { return e[0] == override }
 // Item returns the item that the log adds to the state, or an empty one.
 func (e Effect) Item() item.Item { return item.Item(e[1:]) }
 
-// Digest is the first half of a SHA-256. It stands for a key of up to 3 KB:
-// among a trillion keys, two share one with a chance below one in 10^14.
-type Digest [16]byte
+// Digest is the first half of a SHA-256, and then a CRC. The first stands for a
+// key of up to 3 KB: among a trillion keys, two share one with a chance below one
+// in 10^14. The second only saves computing the first for most unchanged keys.
+type Digest [20]byte
+
+// Processors have an instruction for this polynomial.
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Sum returns the digest of any bytes.
 func Sum(data []byte) Digest {
 	sum := sha256.Sum256(data)
+	binary.BigEndian.PutUint32(sum[16:], crc32.Checksum(data, castagnoli))
 	return Digest(sum[:len(Digest{})])
 }
 
@@ -65,15 +71,18 @@ func (h *Hasher) OfChange(c vault.Change) (Digest, error) {
 	return digest, err
 }
 
-// Keys is a set of digests that takes no more memory than they do. Add them
+// Keys is a set of digests that takes 16 bytes for each. Add them
 // all, Seal it, and only then ask. It is divided by the digests' first byte, so
 // that growing it never copies more than a small part.
 type Keys struct {
 	shards [256][]halves
-	count  int
+	// filter has a bit set for each CRC. Its length is a power of two.
+	filter []uint64
 }
 
-// halves is a Digest that compares in two instructions.
+const filterBits = 1 << 22
+
+// halves is a Digest's SHA-256, in a form that compares in two instructions.
 type halves struct{ high, low uint64 }
 
 func halve(d Digest) halves {
@@ -90,18 +99,38 @@ func (h halves) compare(other halves) int {
 // Add puts a digest in the set.
 func (k *Keys) Add(d Digest) {
 	k.shards[d[0]] = append(k.shards[d[0]], halve(d))
-	k.count++
+	if k.filter == nil {
+		k.filter = make([]uint64, filterBits/64)
+	}
+	bit := binary.BigEndian.Uint32(d[16:]) % filterBits
+	k.filter[bit/64] |= 1 << (bit % 64)
 }
 
 // Seal readies the set for Has.
 func (k *Keys) Seal() {
+	count := 0
 	for _, shard := range &k.shards {
 		slices.SortFunc(shard, halves.compare)
+		count += len(shard)
+	}
+	// Folding the filter to 16 to 32 bits a key keeps it in a faster cache.
+	for half := len(k.filter) / 2; half > 0 && 64*half >= 16*count; half /= 2 {
+		for i, word := range k.filter[half:] {
+			k.filter[i] |= word
+		}
+		k.filter = k.filter[:half]
 	}
 }
 
-// Has reports whether a digest is in the set.
-func (k *Keys) Has(d Digest) bool {
+// Empty reports whether nothing was added.
+func (k *Keys) Empty() bool { return k.filter == nil }
+
+// Has reports whether the set has the digest of a key's ID.
+func (k *Keys) Has(id []byte) bool {
+	if crc := crc32.Checksum(id, castagnoli); k.Empty() || k.filter[int(crc/64)&(len(k.filter)-1)]&(1<<(crc%64)) == 0 {
+		return false
+	}
+	d := Sum(id)
 	_, found := slices.BinarySearchFunc(k.shards[d[0]], halve(d), halves.compare)
 	return found
 }

@@ -37,16 +37,16 @@ func TestKeysAreComparedByValue(t *testing.T) {
 }
 
 func TestKeysHoldWhatWasAddedAndNothingElse(t *testing.T) {
-	digest := func(n int) replay.Digest { return replay.Sum(fmt.Append(nil, n)) }
+	id := func(n int) []byte { return fmt.Append(nil, n) }
 	var keys replay.Keys
-	for n := 0; n < 20_000; n += 2 {
-		keys.Add(digest(n))
+	for n := range 20_000 {
+		digest := replay.Sum(id(n))
+		digest[15] += byte(n % 2) // an odd one passes the filter, and differs only at the very end
+		keys.Add(digest)
 	}
 	keys.Seal()
-	for n := range 20_000 {
-		near := digest(n)
-		near[len(near)-1]++
-		if keys.Has(digest(n)) != (n%2 == 0) || keys.Has(near) {
+	for n := range 40_000 {
+		if keys.Has(id(n)) != (n < 20_000 && n%2 == 0) {
 			t.Fatalf("wrong about %d", n)
 		}
 	}
