@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -80,6 +81,29 @@ func TestPartsAreCutBySize(t *testing.T) {
 	if m := w.wantTable("s"); len(m.Files) != 2 || m.Files[0].Bytes > 10<<20 {
 		t.Errorf("the files are %+v", m.Files)
 	}
+}
+
+// On a virtual clock, only waiting takes time.
+func TestReadingGoesOnDuringUploads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const latency = 400 * time.Millisecond
+		w := newWorld(t, sim.Options{RealClock: true}, 200)
+		unit := job.Unit{Phase: w.plan("s", `{"totalSegments":1,"pageLimit":1}`)}
+		var scans []time.Time
+		p := w.start(sim.Hook{Before: func(c sim.Call) sim.Fault {
+			if time.Sleep(latency); c.Op == "Scan" {
+				scans = append(scans, time.Now())
+			}
+			return sim.None
+		}})
+		if _, err := p.Step(t.Context(), unit, job.Cursor{}, time.Now().Add(time.Hour)); err != nil {
+			t.Fatal(err)
+		}
+		idle := scans[len(scans)-1].Sub(scans[0]) - time.Duration(len(scans)-1)*latency
+		if parts := len(w.bucket.Keys("snapshots/")); parts < 6 || idle > 0 {
+			t.Errorf("reading stood still for %v, over %d parts", idle, parts)
+		}
+	})
 }
 
 func TestAStepPastItsDeadlineStillAdvancesAndReturnsItsCursor(t *testing.T) {
