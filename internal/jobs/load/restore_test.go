@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/jobs/load"
 	"github.com/tidemark-db/tidemark/internal/sim"
+	"github.com/tidemark-db/tidemark/internal/vault"
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
@@ -66,8 +67,10 @@ func TestRestoreOverItemsWritesOnlyTheDifferences(t *testing.T) {
 	}
 	w.rollBack(out)
 	w.holds(w.orders, now...)
-	if pins := w.archive.Keys("state/pins/"); len(pins) > 0 {
-		t.Errorf("still pinned: %v", pins)
+	for _, key := range w.archive.Keys("state/jobs/") {
+		if strings.HasSuffix(key, "/"+vault.PinName) {
+			t.Errorf("still pinned: %s", key)
+		}
 	}
 }
 
