@@ -179,3 +179,21 @@ func TestUndoByAPlanThatWasFiltered(t *testing.T) {
 	w.Run(0, append(apply, "--force")...)
 	w.holds(priced("a", 1), priced("b", 20), priced("c", 3))
 }
+
+func TestRestoreGoesPastTheTidemarkOnlyWhenAskedAndWarns(t *testing.T) {
+	w := newWriter(t)
+	w.Table.Put(priced("a", 1), priced("b", 1))
+	w.Snapshot()
+	w.second()
+	w.Sync(0)
+	proven := w.Table.Items()
+	w.Table.Put(priced("a", 2), priced("c", 2))
+	w.Table.Delete(priced("b", 1))
+	if err := w.Trigger(sim.TriggerOptions{Window: time.Minute}).Deliver(); err != nil {
+		t.Fatal(err)
+	}
+	w.Run(0, "restore", clitest.Archive, "captured", "--yes", "--unproven").Says("warning")
+	w.holds(w.AWS.Table("captured").Items()...)
+	w.Run(0, "restore", clitest.Archive, clitest.Table, "--yes", "--overwrite").Says("2 put, 1 deleted")
+	w.holds(proven...)
+}

@@ -123,3 +123,19 @@ func TestGatherNoticesWhatIsMissing(t *testing.T) {
 		}
 	}
 }
+
+func TestAFleetingPartIsReadInOneStep(t *testing.T) {
+	area := stage.Area{Store: store.NewMemory(time.Now), Shape: stage.ShapeOf(1, 0)}
+	fleeting := func(ctx context.Context, part int, after item.Item) iter.Seq2[stage.Record, error] {
+		return func(yield func(stage.Record, error) bool) {
+			for r, err := range numbered(new(int))(ctx, part, after) {
+				if r.Fleeting = true; !yield(r, err) {
+					return
+				}
+			}
+		}
+	}
+	if n, done, err := area.Scatter(t.Context(), 0, fleeting, func(int64) bool { return false }); n != perPart || !done || err != nil {
+		t.Errorf("staged %d records, done %t: %v", n, done, err)
+	}
+}

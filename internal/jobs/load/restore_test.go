@@ -151,3 +151,26 @@ func TestRestoreCreatesTheTableFromItsDefinition(t *testing.T) {
 		t.Errorf("the copy has %s", got)
 	}
 }
+
+func TestRestoreChecksItemsAgainstTheTablesOwnIndexes(t *testing.T) {
+	w, _ := withHistory(t)
+	hash := func(name string) []types.KeySchemaElement {
+		return []types.KeySchemaElement{{AttributeName: &name, KeyType: types.KeyTypeHash}}
+	}
+	_, err := dynamodb.NewFromConfig(w.Config()).CreateTable(t.Context(), &dynamodb.CreateTableInput{
+		TableName: new("indexed"), KeySchema: hash("id"), BillingMode: types.BillingModePayPerRequest,
+		AttributeDefinitions: []types.AttributeDefinition{
+			{AttributeName: new("id"), AttributeType: types.ScalarAttributeTypeS}, {AttributeName: new("v"), AttributeType: types.ScalarAttributeTypeN},
+		},
+		GlobalSecondaryIndexes: []types.GlobalSecondaryIndex{{
+			IndexName: new("by-v"), KeySchema: hash("v"), Projection: &types.Projection{ProjectionType: types.ProjectionTypeAll},
+		}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.refused(fault.Usage, "an index of the table would refuse", "restore", `{"table":"indexed"}`)
+	if n := w.Counts()["BatchWriteItem"]; n > 0 {
+		t.Errorf("%d calls to write", n)
+	}
+}

@@ -20,8 +20,11 @@ import (
 	"github.com/tidemark-db/tidemark/internal/table"
 )
 
-// Name is the job's name, and PhaseName that of its one phase.
-const Name, PhaseName = "rollback", "roll back"
+// The job's name, and that of its one phase.
+const (
+	Name      = "rollback"
+	PhaseName = "roll back"
+)
 
 // Request is the job's input.
 type Request struct {
