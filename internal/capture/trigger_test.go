@@ -210,6 +210,29 @@ func TestNoSilentGapTheTriggerSeesAStaleShardAndGoesOn(t *testing.T) {
 	f.handle(f.event("another", 2), stored)
 }
 
+func TestInOrderAnEndedStreamsCapturedChangesDoNotOverrideALaterSnapshot(t *testing.T) {
+	f := newFixture(t)
+	f.Sync(0)
+	f.handle(f.event(f.shard, 1), stored)
+	f.Table.DisableStream()
+	f.Table.Put(`{"id":{"S":"a"},"v":{"S":"newer"}}`)
+	f.Table.EnableStream(sim.BothImages)
+	f.Snapshot()
+	f.Clock.Advance(time.Minute)
+	f.Run(0, "export", clitest.Archive, "--unproven").Says("newer")
+}
+
+func TestInOrderATriggerThatIsBehindDoesNotOverrideTheSnapshot(t *testing.T) {
+	f := newFixture(t)
+	old := f.event(f.shard, 1)
+	f.Clock.Advance(time.Hour)
+	f.Table.Put(`{"id":{"S":"a"},"v":{"S":"newer"}}`)
+	f.Snapshot()
+	f.handle(old, stored)
+	f.Clock.Advance(time.Minute)
+	f.Run(0, "export", clitest.Archive, "--unproven").Says("newer")
+}
+
 func TestWhatWasCapturedInsideAGapCanBeSalvaged(t *testing.T) {
 	f := newFixture(t)
 	f.Sync(0)

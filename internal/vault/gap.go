@@ -63,7 +63,12 @@ func (g Gap) precedes(c Change) bool {
 		// for clocks to differ by, either way.
 		return c.Time.Before(g.To.Add(-30 * time.Minute))
 	}
-	return c.Offset < g.Offset
+	// What is only captured of an ended stream has yet to move that offset.
+	return c.Offset < g.Offset || c.Unproven && g.endsStream() && c.stream == StreamTag(g.Stream)
+}
+
+func (g Gap) endsStream() bool {
+	return g.Cause == lineage.StreamOff || g.Cause == lineage.StreamReplaced
 }
 
 // Record adds gaps at the log's present end. One outage shows in every shard,
@@ -133,7 +138,7 @@ func (h *Head) Cover(b *lineage.Bookmark) {
 // no sooner than that, and comes after all of its changes.
 func (h *Head) Drain(b *lineage.Bookmark) {
 	for i, g := range h.Gaps {
-		if g.Stream == b.Stream && (g.Cause == lineage.StreamOff || g.Cause == lineage.StreamReplaced) {
+		if g.Stream == b.Stream && g.endsStream() {
 			h.Gaps[i].From, h.Gaps[i].Offset = latest(g.From, b.Verified()), h.Next
 		}
 	}

@@ -22,6 +22,8 @@ type Change struct {
 	// numbered on from the log's end only to keep the order.
 	Offset   int64
 	Unproven bool
+
+	stream string // the StreamTag of an unproven change
 }
 
 // Window selects changes. The zero Window selects them all.

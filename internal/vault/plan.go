@@ -36,6 +36,11 @@ func (p Plan) Window() Window { return Window{Offset: p.Snapshot.Replay.Offset, 
 // one that the log has lost. It cancels its key's earlier changes, and leaves
 // the key as the snapshot has it.
 func (p Plan) Superseded(c Change) bool {
+	// Past the tidemark, a change's successor may be missing with no gap to show
+	// for it. One from clearly before the scan at least cannot be news.
+	if p.Unproven && c.Time.Before(p.Snapshot.Started.Add(-2*time.Minute)) {
+		return true
+	}
 	return slices.ContainsFunc(p.Losses, func(g Gap) bool { return g.precedes(c) })
 }
 

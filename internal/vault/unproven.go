@@ -39,11 +39,15 @@ func (a *Archive) readTails(ctx context.Context, tails []tail, offset int64, w W
 	return func(yield func(Change, error) bool) {
 		homes := map[string]string{} // the unlisted shard in which each key was seen
 		for _, t := range tails {
+			if len(t.batches) == 0 {
+				continue
+			}
+			stream := t.batches[0].Stream
 			for r, err := range a.readTail(ctx, t) {
 				if err == nil && t.unlisted {
 					err = a.claim(homes, r)
 				}
-				c := Change{r, offset, true}
+				c := Change{r, offset, true, stream}
 				offset++
 				if (err != nil || w.Holds(c)) && (!yield(c, err) || err != nil) {
 					return

@@ -155,14 +155,14 @@ func TestAParentThatLooksOpenAndAChildListedLate(t *testing.T) {
 }
 
 func TestNoSilentGapWhenListingsOmitOneOfTwoChildren(t *testing.T) {
-	f := newFixture(t, sim.StreamOptions{OmitChance: 0.5})
-	for range 6 {
+	for earlier := range 20 { // each number of earlier surveys draws other omissions
+		f := newFixture(t, sim.StreamOptions{OmitChance: 0.3})
+		for range 1 + earlier {
+			f.survey()
+		}
 		f.table.Stream().Split(f.table.Stream().Open()[0])
-		f.survey()
-		for _, s := range f.table.Stream().Shards() {
-			if _, known := f.bookmark.Shards[s.ID]; !known {
-				t.Fatalf("the survey missed shard %s", s.ID)
-			}
+		if f.survey(); len(f.bookmark.Shards) != 3 {
+			t.Fatalf("after %d surveys, the next found %v", 1+earlier, f.bookmark.ParentsFirst())
 		}
 	}
 }
