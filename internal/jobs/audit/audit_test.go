@@ -165,7 +165,7 @@ func TestTwoThousandOpenShardsStayWithinTheLimits(t *testing.T) {
 func TestUnknownInputIsRefusedByName(t *testing.T) {
 	w := busyWorld(t)
 	for input, name := range map[string]string{
-		`{"strat":"latest"}`: "strat", `{"start":"now"}`: "start", `{"emptyPages":"3"}`: "emptyPages", `{"emptyPages":-1}`: "emptyPages",
+		`{"begin":"latest"}`: "begin", `{"start":"now"}`: "start", `{"emptyPages":"3"}`: "emptyPages", `{"emptyPages":-1}`: "emptyPages",
 	} {
 		if _, err := audit.New(w.Env()).Plan(t.Context(), "audit", []byte(input)); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s gave %v", input, err)
