@@ -181,6 +181,8 @@ func describeSweep(w io.Writer, r sweep.Result) {
 			fmt.Fprintln(w, "  stopped early: the table was deleted")
 		case sweep.TTLChanged:
 			fmt.Fprintln(w, "  stopped early: TTL was turned off or moved to another attribute")
+		case sweep.Outrun:
+			fmt.Fprintln(w, "  stopped early: a writer keeps adding items that have already expired, so some remain; stop it or raise --max-wcu")
 		case sweep.TimeLimit:
 			fmt.Fprintln(w, "  stopped at the time limit, so expired items may remain; raise --time-limit, --segments or the budgets")
 		}

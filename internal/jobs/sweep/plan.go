@@ -15,8 +15,8 @@ import (
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
-// DefaultTimeLimit is how long one segment may be worked on. Only time can bound
-// a scan that a writer keeps ahead of: the table's ItemCount is hours old.
+// DefaultTimeLimit is how long one segment may be worked on. It stops a scan
+// that a writer keeps ahead of even when it only reads; see ahead for the rest.
 const DefaultTimeLimit = 6 * time.Hour
 
 const (

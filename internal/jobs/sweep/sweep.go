@@ -47,6 +47,7 @@ type Stop string
 const (
 	TableGone  Stop = "table_gone"  // deleted, or another table has its name
 	TTLChanged Stop = "ttl_changed" // turned off, or moved to another attribute
+	Outrun     Stop = "outrun"      // by a writer that keeps adding expired items
 	TimeLimit  Stop = "time_limit"
 )
 

@@ -227,12 +227,53 @@ func TestItEndsWhileAWriterKeepsAhead(t *testing.T) {
 	w.wantItems(w.sessions, live)
 }
 
+func TestItEndsSoonWhileAWriterOutrunsItsDeletes(t *testing.T) {
+	for _, slice := range []time.Duration{0, time.Nanosecond} {
+		w := newWorld(t)
+		w.slice = slice
+		queue := w.CreateTable(sim.TableSpec{Name: "queue", Sort: sim.Key{Name: "n", Type: "N"}, TTL: "ttl"})
+		queue.Report(0, 0)
+		added := 0
+		add := func(n int) {
+			for range n {
+				added++
+				queue.Put(fmt.Sprintf(`{"id":{"S":"q"},"n":{"N":"%d"},"ttl":{"N":"%d"},"v":{"S":"%900s"}}`, added, w.now-1, ""))
+			}
+		}
+		add(200)
+		writer := sim.Hook{After: func(c sim.Call) sim.Fault {
+			if c.Op == "DeleteItem" {
+				add(2)
+			}
+			return sim.None
+		}}
+
+		got := w.sweep(sweep.Request{Tables: []string{"queue"}, TimeLimit: "30m", Limits: loader.Limits{MaxRCU: "4", MaxWCU: "2"}}, writer).Tables[0]
+		if got.Stopped != sweep.Outrun || got.Deleted < 200 {
+			t.Errorf("steps of %v: got %+v", slice, got)
+		}
+	}
+}
+
+func TestATrueItemCountCostsNoSecondRead(t *testing.T) {
+	readUnits := func(r sweep.Request) float64 {
+		w := newWorld(t)
+		w.fill(w.sessions, 300)
+		w.sessions.Report(600, 1)
+		r.Limits = smallPages
+		return w.sweep(r).Tables[0].ReadUnits
+	}
+	if dry, wet := readUnits(sweep.Request{DryRun: true}), readUnits(sweep.Request{}); dry != wet {
+		t.Errorf("the dry run read %v units, and the sweep %v", dry, wet)
+	}
+}
+
 func TestAStaleItemCountIsNoBound(t *testing.T) {
 	w := newWorld(t)
-	live := w.fill(w.sessions, 200)
+	live := w.fill(w.sessions, 300)
 	w.sessions.Report(1, 1)
 	w.slice = time.Nanosecond
-	w.wantCounts(w.sweep(sweep.Request{Limits: smallPages}).Tables[0], sweep.Counts{Scanned: 400, Expired: 200, Deleted: 200, Live: 200})
+	w.wantCounts(w.sweep(sweep.Request{Limits: smallPages}).Tables[0], sweep.Counts{Scanned: 600, Expired: 300, Deleted: 300, Live: 300})
 	w.wantItems(w.sessions, live)
 }
 

@@ -22,7 +22,7 @@ type target struct {
 	// IsTTL says that Attribute was the table's TTL attribute, and must stay so.
 	IsTTL    bool           `json:"is_ttl"`
 	Segments int            `json:"segments"`
-	Items    int64          `json:"items"`   // by DynamoDB's stale count, for the progress bar
+	Items    int64          `json:"items"`   // by DynamoDB's stale count, which bounds nothing
 	Budgets  loader.Budgets `json:"budgets"` // for a dry run's estimate
 }
 

@@ -40,20 +40,32 @@ func (w *walk) run(ctx context.Context) error {
 	if err := w.catchUp(ctx); err != nil {
 		return err
 	}
-	for first := true; !w.next.Done && (first || w.hasTime()); first = false {
+	for first := true; !w.next.Done && !w.next.outrun() && (first || w.hasTime()); first = false {
 		if err := w.page(ctx); err != nil {
 			return err
 		}
 		w.env.Progress(w.unit, w.next.Counts.Scanned)
 	}
-	if !w.next.Done && w.worked() >= w.TimeLimit {
-		w.next.Done, w.next.Stopped = true, TimeLimit
-		w.env.Log.WarnContext(ctx, "the sweep's time limit stopped a segment", "table", w.target.Name, "segment", w.lane.Lane)
+	if stop := w.bound(); stop != "" {
+		w.next.Done, w.next.Stopped = true, stop
+		w.env.Log.WarnContext(ctx, "a bound stopped a segment of the sweep", "table", w.target.Name, "segment", w.lane.Lane, "bound", stop)
 	}
 	if _, err := w.target.recheck(ctx, w.env.DynamoDB); err != nil {
 		return err
 	}
 	return w.record(ctx)
+}
+
+// bound returns the bound that an unfinished segment has reached, if any.
+func (w *walk) bound() Stop {
+	switch {
+	case w.next.Done:
+	case w.next.outrun():
+		return Outrun
+	case w.worked() >= w.TimeLimit:
+		return TimeLimit
+	}
+	return ""
 }
 
 func (w *walk) worked() time.Duration { return w.next.Worked + w.env.Clock.Now().Sub(w.recorded) }
@@ -85,7 +97,7 @@ func (w *walk) batch() journal.Batch {
 }
 
 // page reads a page and deals with it, in several batches if the write budget is
-// small. It leaves the rest of the page if time runs out, or if a twin moves on.
+// small. It leaves the rest of the page if time runs out, at a bound, or if a twin moves on.
 func (w *walk) page(ctx context.Context) error {
 	page, err := w.scanner.ReadPage(ctx, w.lane.Lane, w.next.After)
 	if err != nil {
@@ -109,7 +121,10 @@ func (w *walk) page(ctx context.Context) error {
 			w.next = then
 			return nil
 		}
-		if err := w.delete(ctx, entries, then); err != nil || len(items) == 0 || !w.hasTime() || !item.Equal(w.next.After, then.After) {
+		if err := w.delete(ctx, entries, then); err != nil {
+			return err
+		}
+		if err := w.lookAhead(ctx); err != nil || len(items) == 0 || !w.hasTime() || w.next.outrun() || !item.Equal(w.next.After, then.After) {
 			return err
 		}
 	}
