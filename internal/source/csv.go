@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,13 +26,14 @@ func readCSV(t *text, opts Options, emit func(Record) error) error {
 	for {
 		var raw []byte
 		if cells, raw, err = t.peekRow(h.dialect, cells); len(raw) == 0 {
-			return err
+			return cmp.Or(err, r.ownExport)
 		}
 		line := t.line
 		t.consume(len(raw))
 		if r.isBlank(cells) {
 			continue
 		}
+		r.weighExport(cells, line)
 		it, err := r.item(cells)
 		if err != nil {
 			return &lineError{line, err}
@@ -45,7 +47,8 @@ func readCSV(t *text, opts Options, emit func(Record) error) error {
 // rowReader turns rows into items.
 type rowReader struct {
 	*header
-	opts Options
+	opts      Options
+	ownExport error // to return at the end of the file; see weighExport
 
 	attributes []ddbjson.Attribute
 	object     []byte
@@ -74,7 +77,7 @@ func (r *rowReader) item(cells []cell) (item.Item, error) {
 		case len(c.text) == 0 || column.kind != "S" && len(bytes.TrimSpace(c.text)) == 0:
 			continue
 		}
-		v, err := cellValue(c.text, column.kind)
+		v, err := r.value(c.text, column.kind)
 		if err != nil {
 			return nil, ddbjson.InAttribute(column.name, err)
 		}
@@ -93,7 +96,7 @@ func (r *rowReader) checkShape(cells []cell) error {
 		case named && i >= len(cells):
 			return fmt.Errorf("the row ends after %d of the header's %d columns", len(cells), len(r.columns))
 		case named:
-			repeatsHeader = repeatsHeader && string(bytes.TrimPrefix(cells[i].text, []byte(utf8BOM))) == r.columns[i].name
+			repeatsHeader = repeatsHeader && string(bytes.TrimSpace(bytes.TrimPrefix(cells[i].text, []byte(utf8BOM)))) == r.columns[i].heading
 		case i < len(cells) && len(cells[i].text) > 0:
 			return fmt.Errorf("cell %d has no name in the header; name the column, or put quotes around a cell that holds a %q", i+1, r.delimiter)
 		}
@@ -111,8 +114,12 @@ func checkEncoding(text []byte) error {
 	return nil
 }
 
-func cellValue(text []byte, kind string) (ddbjson.Value, error) {
-	if err := checkEncoding(text); err != nil {
+func (r *rowReader) value(text []byte, kind string) (ddbjson.Value, error) {
+	err := checkEncoding(text)
+	if err == nil && kind == "N" && !r.opts.literal() {
+		text, err = r.plainNumber(text)
+	}
+	if err != nil {
 		return ddbjson.Value{}, err
 	}
 	t := ddbjson.Type(kind)

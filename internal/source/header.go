@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -13,11 +12,12 @@ import (
 type header struct {
 	dialect
 	columns []column
-	// likeExport is set if the row is byte for byte as the export verb writes one.
+	// likeExport is set while the file could be one that the export verb wrote.
 	likeExport bool
 }
 
-type column struct{ name, kind string }
+// column is a heading, and the attribute that it stands for.
+type column struct{ heading, name, kind string }
 
 // maxAboveHeader is how many lines may precede the header: empty ones, titles, Excel's sep=;.
 const maxAboveHeader = 100
@@ -76,45 +76,50 @@ func widestRow(t *text, opts Options) (best dialect, cells []cell, raw []byte, e
 	if cells, raw, err = t.peekRow(best, nil); err != nil {
 		return best, nil, nil, err
 	}
-	// Spaces in the rows are layout only if every delimiter of the header has one.
-	best.padded = len(cells) > 1 && bytes.Count(raw, []byte{best.delimiter, ' '}) >= len(cells)-1
+	// Spaces in the rows are layout only if every heading after the first has one.
+	named := slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return len(c.text) == 0 })
+	best.padded = len(named) > 1 && !slices.ContainsFunc(named[1:], func(c cell) bool { return !c.indented })
 	return best, cells, raw, nil
 }
 
 func missingKey(cells []cell, opts Options) error {
 	for _, key := range []string{opts.Key.Partition.Name, opts.Key.Sort.Name} {
-		if key == "" || slices.ContainsFunc(cells, func(c cell) bool { return columnName(c, opts) == key }) {
-			continue
+		if key != "" && !slices.ContainsFunc(headings(cells, opts), func(heading string) bool { return spelledAlike(heading, key) }) {
+			return fmt.Errorf("expected a CSV header with a column %q, the table's key", key)
 		}
-		for _, c := range cells {
-			if name := columnName(c, opts); strings.EqualFold(strings.TrimSpace(name), key) {
-				return fmt.Errorf("the CSV header has a column %q, but the table's key is spelled %q", name, key)
-			}
-		}
-		return fmt.Errorf("expected a CSV header with a column %q, the table's key", key)
 	}
 	return nil
 }
 
-func columnName(c cell, opts Options) string {
-	if opts.CSVUnescape {
-		return strings.TrimPrefix(string(c.text), guard)
+func headings(cells []cell, opts Options) []string {
+	all := make([]string, len(cells))
+	for i, c := range cells {
+		if all[i] = string(c.text); opts.CSVUnescape {
+			all[i] = strings.TrimPrefix(all[i], guard)
+		}
 	}
-	return string(c.text)
+	return all
 }
 
 func newHeader(d dialect, cells []cell, opts Options) (*header, error) {
+	written, known := headings(cells, opts), opts.knownNames()
+	names, err := respell(written, known)
+	if err == nil && !opts.literal() {
+		err = doubtRespelling(written, names, known)
+	}
+	if err != nil {
+		return nil, err
+	}
 	h, named := &header{dialect: d}, map[string]bool{}
-	for _, c := range cells {
-		if err := checkEncoding(c.text); err != nil {
+	for i, name := range names {
+		if err := checkEncoding(cells[i].text); err != nil {
 			return nil, err
 		}
-		name := columnName(c, opts)
 		if named[name] && name != "" {
 			return nil, fmt.Errorf("the header has two columns named %q", name)
 		}
 		named[name] = true
-		h.columns = append(h.columns, column{name, cmp.Or(opts.keyType(name), strings.ToUpper(opts.CSVTypes[name]), "S")})
+		h.columns = append(h.columns, column{written[i], name, cmp.Or(opts.keyType(name), strings.ToUpper(opts.CSVTypes[name]), "S")})
 	}
 	for _, name := range slices.Sorted(maps.Keys(opts.CSVTypes)) {
 		if !named[name] {

@@ -112,3 +112,14 @@ func TestRecordsKnowTheirLines(t *testing.T) {
 		}
 	}
 }
+
+func TestJSONWithoutTheKeySaysWhy(t *testing.T) {
+	for text, cause := range map[string]string{
+		`{"ID":"a"}`:              `the object has "ID", but the table's key is spelled "id"`,
+		`{"data": [ {"id":"a"}]}`: `if the items are inside "data", save that array alone`,
+		`{"n":[1]}`:               `attribute "id": missing`,
+	} {
+		_, err := readText("a.json", text, byID)
+		wantError(t, err, fault.Usage, cause)
+	}
+}

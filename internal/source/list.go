@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/store"
@@ -78,16 +79,41 @@ func statFile(ctx context.Context, open store.Opener, location string) (_ File, 
 		return File{}, false, nil
 	}
 	// Listing a local parent would walk every folder below it.
-	switch info, err := os.Stat(location); {
-	case errors.Is(err, fs.ErrNotExist):
-		return File{}, false, fault.Usagef("there is no file or folder %q", location)
-	case err != nil || info.IsDir():
+	info, err := statLocal(location)
+	if err != nil || info.IsDir() {
 		return File{}, false, err
-	case !info.Mode().IsRegular():
-		return File{}, false, fault.Usagef("%s is a pipe or a device, which an import could not read again to resume; save it to a file", location)
-	default:
-		return fileOf(folder, store.Object{Key: name, Size: info.Size(), Modified: info.ModTime()}), true, nil
 	}
+	return fileOf(folder, store.Object{Key: name, Size: info.Size(), Modified: info.ModTime()}), true, nil
+}
+
+// statLocal follows links, and refuses what an import could not open twice by its name.
+func statLocal(name string) (fs.FileInfo, error) {
+	switch info, err := os.Stat(name); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fault.Usagef("there is no file or folder %q", name)
+	case err != nil:
+		return nil, err
+	case !utf8.ValidString(name):
+		return nil, fault.Usagef("the name %q is not UTF-8; rename it", name)
+	case !info.IsDir() && !info.Mode().IsRegular():
+		return nil, fault.Usagef("%s is a pipe or a device, which an import could not read again to resume; save it to a file", name)
+	default:
+		return info, nil
+	}
+}
+
+// followLink describes the file that an entry of a local folder leads to. By
+// the link's own size and time, a resumed import would miss a change to it.
+func followLink(folder, key string) (store.Object, error) {
+	name := filepath.Join(folder, key)
+	info, err := statLocal(name)
+	if err != nil {
+		return store.Object{}, err
+	}
+	if info.IsDir() {
+		return store.Object{}, fault.Usagef("%s is a link to a folder; import that folder by itself", name)
+	}
+	return store.Object{Key: key, Size: info.Size(), Modified: info.ModTime()}, nil
 }
 
 func fileOf(s store.Store, o store.Object) File {
@@ -113,9 +139,15 @@ func listFolder(ctx context.Context, open store.Opener, location, prefix string)
 		if o.Key == vault.LabelKey && isArchive(ctx, s) {
 			return folder{}, fault.Usagef("%s is a whole archive; use restore, or import one folder under its snapshots/", s)
 		}
-		if !isHidden(o.Key) {
-			f.objects = append(f.objects, o)
+		if isHidden(o.Key) {
+			continue
 		}
+		if !isS3(location) {
+			if o, err = followLink(location, o.Key); err != nil {
+				return folder{}, err
+			}
+		}
+		f.objects = append(f.objects, o)
 	}
 	return f, nil
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/pack"
 	"github.com/tidemark-db/tidemark/internal/sim"
+	"github.com/tidemark-db/tidemark/internal/source"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -163,4 +165,23 @@ func TestInOrderIncrementalExports(t *testing.T) {
 func TestNoSilentGapBetweenExports(t *testing.T) {
 	files := full("z", "DYNAMODB_JSON").with(incremental("x", 2, 3, putC))
 	wantRefusal(t, files, "", fault.Damage, "has the changes from 2026-03-01T01:00:00Z to 2026-03-01T02:00:00Z")
+}
+
+func TestLinksInAFolder(t *testing.T) {
+	const content = `{"id":"a"}`
+	elsewhere := tree{"a.json": content}.write(t)
+	listLinkTo := func(target string) ([]source.File, error) {
+		root := t.TempDir()
+		if err := os.Symlink(filepath.Join(elsewhere, target), filepath.Join(root, "link")); err != nil {
+			t.Fatal(err)
+		}
+		return source.List(t.Context(), store.NewOpener(nil), root)
+	}
+	if files, err := listLinkTo("a.json"); err != nil || len(files) != 1 || files[0].Size != int64(len(content)) {
+		t.Errorf("got %+v, %v", files, err)
+	}
+	_, err := listLinkTo(".")
+	wantError(t, err, fault.Usage, "is a link to a folder")
+	_, err = listLinkTo("absent")
+	wantError(t, err, fault.Usage, "there is no file or folder")
 }

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -76,7 +77,9 @@ func (f folder) ownFiles(ctx context.Context, dir string) ([]File, error) {
 		return nil, err
 	}
 	manifest, err := vault.ParseManifest(store.Locate(f, key), data)
-	if err != nil {
+	if fault.KindOf(err) == fault.Damage {
+		return nil, fmt.Errorf("%w; if it is not Tidemark's, give it another name", err)
+	} else if err != nil {
 		return nil, err
 	}
 	var export struct {

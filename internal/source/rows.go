@@ -7,8 +7,9 @@ import (
 
 // cell is one cell of a CSV row.
 type cell struct {
-	text   []byte
-	quoted bool
+	text     []byte
+	quoted   bool
+	indented bool // by spaces that a padded dialect dropped
 }
 
 // dialect is how a CSV file separates its cells.
@@ -55,18 +56,20 @@ func (d dialect) row(cells []cell, data []byte, atEOF bool) (_ []cell, length in
 }
 
 func (d dialect) cell(data []byte) (c cell, rest []byte, err error) {
-	if d.padded {
+	indented := d.padded && bytes.HasPrefix(data, []byte(" "))
+	if indented {
 		data = bytes.TrimLeft(data, " ")
 	}
 	if len(data) > 0 && data[0] == '"' {
 		c, rest, err = quotedCell(data[1:])
+		c.indented = indented
 		return c, bytes.TrimLeft(rest, " "), err
 	}
 	end := 0
 	for end < len(data) && data[end] != d.delimiter && data[end] != '\n' && data[end] != '\r' {
 		end++
 	}
-	if c.text = data[:end]; d.padded {
+	if c = (cell{text: data[:end], indented: indented}); d.padded {
 		c.text = bytes.TrimRight(c.text, " ")
 	}
 	return c, data[end:], nil
@@ -81,7 +84,7 @@ func quotedCell(data []byte) (c cell, rest []byte, err error) {
 		if end += i; end+1 < len(data) && data[end+1] == '"' {
 			continue
 		}
-		if c = (cell{data[:end], true}); escaped {
+		if c = (cell{text: data[:end], quoted: true}); escaped {
 			c.text = bytes.ReplaceAll(c.text, []byte(`""`), []byte(`"`))
 		}
 		return c, data[end+1:], nil

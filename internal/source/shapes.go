@@ -103,7 +103,13 @@ func unwrap(object []byte, ignored []string, wanted ...string) [][]byte {
 
 func (s shapes) put(object []byte) (Record, error) {
 	// If the object is malformed, the strict parser below says how.
-	if key, _ := ddbjson.Field(object, s.Key.Partition.Name); key == nil || key[0] != '{' {
+	key, _ := ddbjson.Field(object, s.Key.Partition.Name)
+	if key == nil {
+		if err := whyNoKey(object, s.Key.Partition.Name); err != nil {
+			return Record{}, err
+		}
+	}
+	if key == nil || key[0] != '{' {
 		var err error
 		if object, err = s.fromPlain(object); err != nil {
 			return Record{}, err
