@@ -40,6 +40,8 @@ func (r *rowReader) doubt(cells []cell) error {
 	}
 	for i, c := range cells[:min(len(cells), len(r.columns))] {
 		switch column := r.columns[i]; {
+		case isGuarded(c) && r.likeExport:
+			return errOwnExport
 		case isGuarded(c):
 			return ddbjson.InAttribute(column.name, errGuard)
 		case r.delimiter == ';' && column.kind == "N" && thousands.Match(c.text):
