@@ -70,7 +70,7 @@ install_python() {
 	if has python3 && python3 -c 'import antlr4, cfnlint, jsonpath_ng, moto.server, samtranslator' 2>/dev/null; then
 		python=$(python3 -c 'import sys; print(sys.executable)')
 	elif has micromamba; then
-		with_conda python 'moto=5.1' antlr-python-runtime "${common[@]}"
+		with_conda python 'python<3.14' 'moto=5.1' antlr-python-runtime "${common[@]}"
 	else
 		with_pip python 'moto[stepfunctions]==5.1.*' "${common[@]}"
 	fi

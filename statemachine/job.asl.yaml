@@ -189,5 +189,6 @@ States:
     Next: Next
 
   Done:
-    Type: Succeed
+    Type: Pass
     OutputPath: $.result
+    End: true
