@@ -33,7 +33,7 @@ linters:
     depguard:
       rules:
         shipped-code-links-no-emulator:
-          files: ["$all", "!$test", "!**/cmd/demo/**", "!**/e2e/**", "!**/internal/sim/**", "!**/internal/bench/**"]
+          files: ["$all", "!$test", "!**/cmd/demo/**", "!**/e2e/**", "!**/internal/sim/**", "!**/internal/bench/**", "!**/internal/clitest/**", "!**/internal/weeks/**"]
           deny:
             - pkg: github.com/sivchari/kumo
             - pkg: github.com/tidemark-db/tidemark/internal/sim
