@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -108,6 +109,9 @@ func (e *exporter) write(ctx context.Context, env job.Env, local export.Local) (
 	if toTerminal && e.Format == encode.Parquet {
 		return export.Result{}, fault.Usagef("Parquet is not text; name a file with --out")
 	}
+	// The heap is mostly digests, which cost the collector nothing to visit, so
+	// there is no reason to let garbage grow as large again.
+	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	if e.Out != "" { // a bar would draw over whatever shows stdout
 		count, stop := e.counter(export.Name, local.State.Manifest.Items)
 		defer stop()
