@@ -52,8 +52,8 @@ var breakages = []breakage{
 func TestTheWeeksNoticeEachBrokenRule(t *testing.T) {
 	for _, b := range breakages {
 		t.Run(b.rule, func(t *testing.T) {
-			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-failfast", "-overlay", b.overlay(t),
-				"-run", "OverSimulatedWeeks", ".", "-weeks", "300").CombinedOutput()
+			out, err := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", b.overlay(t),
+				"-run", "OverSimulatedWeeks", ".", "-weeks", "100").CombinedOutput()
 			_, failure, noticed := strings.Cut(string(out), "    --- FAIL: ")
 			if err == nil || !noticed {
 				t.Fatalf("no week failed: %v\n%.2000s", err, out)

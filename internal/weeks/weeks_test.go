@@ -17,9 +17,13 @@ var count = flag.Uint64("weeks", 16, "how many weeks to simulate; every third is
 // Each change is read once and in order, or lies inside a reported gap; no
 // healthy week reports one; and both ends of each restorable range are right.
 func TestNoSilentGapAndInOrderOverSimulatedWeeks(t *testing.T) {
+	anyFailed := t.Failed
 	for seed := range *count {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
+			if anyFailed() {
+				t.Skip("another seed has failed")
+			}
 			week := &weeks.Week{Seed: seed, Healthy: seed%3 == 0, AfterAudit: judgeLatest}
 			if err := week.Live(t.Context()); err != nil {
 				t.Fatal(err)
