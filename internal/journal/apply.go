@@ -36,8 +36,18 @@ func (j *Journal) TableOf(lane string) (loader.Table, error) {
 // Overwrite records entries as batch b, and then makes their edits whatever the
 // keys hold by then. It returns the entries it carried out, which are an earlier
 // try's if there was one. The loader's Gate should be the journal's.
+//
+// An earlier try may be hours old, so its keys are read again. One that holds
+// neither of its entry's items is a Conflict: the journal lacks what it holds,
+// and no rollback could bring that back.
 func (j *Journal) Overwrite(ctx context.Context, l *loader.Loader, b Batch, entries []Entry) ([]Entry, error) {
-	entries, _, err := j.record(ctx, b, entries)
+	entries, ours, err := j.record(ctx, b, entries)
+	if err == nil && !ours {
+		var outcomes []loader.Outcome
+		if outcomes, err = l.Judge(ctx, toMake(entries)); err == nil {
+			fillIn(entries, outcomes, false)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +69,15 @@ func (j *Journal) Swap(ctx context.Context, l *loader.Loader, b Batch, entries [
 	if err != nil {
 		return nil, false, err
 	}
-	var unmade []int
+	if unmade := fillIn(entries, outcomes, ours); j != nil && ours && len(unmade) > 0 {
+		_, err = store.Decide(ctx, j.Store, "unmade/"+b.Name(), unmade)
+	}
+	return entries, ours, err
+}
+
+// fillIn gives the entries that were to be made their outcomes, and returns the
+// places of those that were not made after all.
+func fillIn(entries []Entry, outcomes []loader.Outcome, ours bool) (unmade []int) {
 	for i := range entries {
 		e := &entries[i]
 		if e.Outcome != loader.Made {
@@ -72,10 +90,7 @@ func (j *Journal) Swap(ctx context.Context, l *loader.Loader, b Batch, entries [
 			unmade = append(unmade, i)
 		}
 	}
-	if j != nil && ours && len(unmade) > 0 {
-		_, err = store.Decide(ctx, j.Store, "unmade/"+b.Name(), unmade)
-	}
-	return entries, ours, err
+	return unmade
 }
 
 func (j *Journal) record(ctx context.Context, b Batch, entries []Entry) (_ []Entry, ours bool, err error) {

@@ -58,6 +58,9 @@ type Loader struct {
 	// Gate, if set, is asked before every attempt at a write, the SDK's retries
 	// included. An error from it stops the write.
 	Gate func(context.Context) error
+	// Refused, if set, hears why DynamoDB would not take the item of a Swap,
+	// which then counts as a Conflict and not as a failure.
+	Refused func(cause error)
 
 	mu    sync.Mutex
 	spent Usage

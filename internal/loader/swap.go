@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"github.com/aws/smithy-go"
 
 	"github.com/tidemark-db/tidemark/internal/ddbjson"
 	"github.com/tidemark-db/tidemark/pkg/item"
@@ -13,6 +14,26 @@ import (
 
 // maxSwaps is how often a condition may fail on an item that then reads as expected.
 const maxSwaps = 5
+
+// Judge reads the edits' keys, and says what each edit would come to. The keys
+// must differ.
+func (l *Loader) Judge(ctx context.Context, edits []Edit) (outcomes []Outcome, err error) {
+	keys := make([]item.Item, len(edits))
+	for i, e := range edits {
+		keys[i] = e.Key
+	}
+	for live, err := range l.Read(ctx, keys) {
+		if err != nil {
+			return nil, err
+		}
+		outcome, err := edits[len(outcomes)].Against(live)
+		if err != nil {
+			return nil, err
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	return outcomes, nil
+}
 
 // Swap makes each edit only if its key still holds Before, and returns what
 // became of each. The keys must differ.
@@ -34,23 +55,24 @@ func (l *Loader) Swap(ctx context.Context, edits []Edit) ([]Outcome, error) {
 func (l *Loader) swap(ctx context.Context, e Edit) (Outcome, error) {
 	for range maxSwaps {
 		c, err := l.writeIf(ctx, e)
-		if err == nil {
+		switch {
+		case err == nil:
 			return l.checkReplaced(ctx, e, c)
-		}
-		if !conditionFailed(err) {
+		case itemRefused(err) && l.Refused != nil:
+			l.Refused(err)
+			return Conflict, nil
+		case itemRefused(err):
+			return Conflict, fmt.Errorf("the item with key %s: %w", e.Key, err)
+		case !conditionFailed(err):
 			return Conflict, err
 		}
-		for live, err := range l.Read(ctx, []item.Item{e.Key}) {
-			if err != nil {
-				return Conflict, err
-			}
-			outcome, err := e.Against(live)
-			if outcome == Unchanged && c.attempts > 1 {
-				return Made, err // perhaps by an attempt whose reply was lost
-			}
-			if outcome != Made || err != nil {
-				return outcome, err
-			}
+		switch now, err := l.Judge(ctx, []Edit{e}); {
+		case err != nil:
+			return Conflict, err
+		case now[0] == Unchanged && c.attempts > 1:
+			return Made, nil // perhaps by an attempt whose reply was lost
+		case now[0] != Made:
+			return now[0], nil
 		}
 	}
 	return Conflict, fmt.Errorf("table %s refused a conditional write %d times, though the item reads as expected", l.Table.Name, maxSwaps)
@@ -98,4 +120,11 @@ func (l *Loader) writeIf(ctx context.Context, e Edit) (*call, error) {
 func conditionFailed(err error) bool {
 	_, failed := errors.AsType[*types.ConditionalCheckFailedException](err)
 	return failed
+}
+
+// itemRefused reports whether DynamoDB will not hold the item that a write would
+// leave: it is too large, or of the wrong type for an index that is newer.
+func itemRefused(err error) bool {
+	refusal, ok := errors.AsType[smithy.APIError](err)
+	return ok && (refusal.ErrorCode() == "ValidationException" || refusal.ErrorCode() == "ItemCollectionSizeLimitExceededException")
 }

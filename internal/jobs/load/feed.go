@@ -70,6 +70,9 @@ type Setup struct {
 	// forced. Either way they never overwrite what the job has not journaled.
 	Guarded bool `json:"guarded,omitempty"`
 	Force   bool `json:"force,omitempty"`
+	// Vacant says that the job may replace nothing. An item that it finds when it
+	// reads a key for the journal is a conflict.
+	Vacant bool `json:"vacant,omitempty"`
 }
 
 // Fold turns the records of one key after another into writes.

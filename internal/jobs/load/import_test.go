@@ -256,3 +256,29 @@ func TestThrottlingIsOutwaitedButNotForEver(t *testing.T) {
 		}
 	}
 }
+
+// The journal does not hold such a change, so nothing could bring it back.
+func TestAResumedImportLeavesWhatOthersChangedInItsLastBatch(t *testing.T) {
+	for name, kill := range map[string]sim.Hook{
+		"journaled": {Before: sim.Nth(1, sim.IsOp("BatchWriteItem"), sim.Crash.Inject)},
+		"written":   {After: sim.Nth(1, sim.IsOp("BatchWriteItem"), sim.Crash.Inject)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, sim.TableSpec{})
+			w.orders.Put(orders(1, 4, "old")...)
+			w.source("a.json", orders(1, 5, "new")...)
+			_, _, _ = w.runAs("import", "i", importAll, kill)
+			w.orders.Put(order(1, "theirs"))
+			w.orders.Delete(order(2, ""))
+
+			out, _, err := w.runAs("import", "i", importAll)
+			if err != nil || len(out.ConflictKeys) != 2 {
+				t.Errorf("%+v, %v", out, err)
+			}
+			w.holds(w.orders, order(1, "theirs"), order(3, "new"), order(4, "new"))
+			w.counted(out.Counts, load.Counts{Put: 2, Conflicts: 2})
+			w.rollBack(out)
+			w.holds(w.orders, order(1, "theirs"), order(3, "old"))
+		})
+	}
+}

@@ -174,3 +174,14 @@ func TestRestoreChecksItemsAgainstTheTablesOwnIndexes(t *testing.T) {
 		t.Errorf("%d calls to write", n)
 	}
 }
+
+func TestWithoutOverwriteRestoreReplacesNothingThatArrivesMeanwhile(t *testing.T) {
+	w, _ := withHistory(t)
+	standby := w.CreateTable(sim.TableSpec{Name: "standby"})
+	out := w.run("restore", `{"table":"standby"}`, before("BatchGetItem", func() { standby.Put(order(5, "newer")) }))
+	w.orders.Put(order(5, "newer"))
+	w.holds(standby, w.orders.Items()...)
+	w.counted(out.Counts, load.Counts{Put: 25, Conflicts: 1})
+	w.rollBack(out)
+	w.holds(standby, order(5, "newer"))
+}

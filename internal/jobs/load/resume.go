@@ -42,3 +42,16 @@ func Resumable(ctx context.Context, place store.Store) bool {
 	_, _, err := journal.Scratch(place).Get(ctx, planKey)
 	return !errors.Is(err, store.ErrNotFound)
 }
+
+// LastActive returns when the job at a journal's place last stored its progress.
+func LastActive(ctx context.Context, place store.Store) (last time.Time, err error) {
+	for o, err := range journal.Scratch(place).List(ctx, "") {
+		if err != nil {
+			return last, err
+		}
+		if o.Modified.After(last) {
+			last = o.Modified
+		}
+	}
+	return last, nil
+}

@@ -147,3 +147,25 @@ func TestRollbackRefuses(t *testing.T) {
 		w.refused(c.kind, says, "rollback", `{"journal":"job-1"}`)
 	}
 }
+
+func TestRollbackGoesOnPastAnItemThatDynamoDBRefuses(t *testing.T) {
+	large := func(name string) string {
+		return fmt.Sprintf(`{"id":{"S":"1"},%q:{"S":%q}}`, name, strings.Repeat("x", 300<<10))
+	}
+	w := newWorld(t, sim.TableSpec{Stream: sim.BothImages})
+	w.orders.Put(`{"id":{"S":"1"}}`, order(2, "good"))
+	w.sync()
+	window := w.deploy(func() { w.orders.Put(large("v"), order(2, "bad")) })
+	w.sync()
+	out := w.run("undo", window+`,"attributes":["v"]}`)
+
+	w.orders.Put(large("other")) // which leaves no room for v
+	if r := w.rollBack(out); r.Restored != 1 || fmt.Sprintf("%s", r.ConflictKeys) != `[{"id":{"S":"1"}}]` {
+		t.Errorf("%+v", r)
+	}
+	w.holds(w.orders, large("other"), order(2, "bad"))
+
+	w.orders.Put(`{"id":{"S":"1"}}`)
+	w.rollBack(out)
+	w.holds(w.orders, large("v"), order(2, "bad"))
+}

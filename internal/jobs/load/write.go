@@ -203,7 +203,7 @@ func (l lane) entry(w Write, live item.Item) (e journal.Entry, err error) {
 	}
 	e.Edit = loader.Edit{Key: w.Key, Before: live, After: w.Item, Only: w.Only}
 	// Not even force can change some attributes of an item that is gone.
-	overwrite := !l.plan.Guarded || l.plan.Force && (len(w.Only) == 0 || len(live) > 0)
+	overwrite := !l.plan.Guarded && !l.plan.Vacant || l.plan.Force && (len(w.Only) == 0 || len(live) > 0)
 	switch {
 	case item.Equal(live, w.Item):
 		e = journal.Entry{Edit: loader.Edit{Key: w.Key}, Outcome: loader.Unchanged}

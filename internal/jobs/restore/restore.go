@@ -81,6 +81,7 @@ func (f *feed) Prepare(ctx context.Context, env job.Env, name string, request js
 		f.New, setup.Create, setup.Table = true, true, archived.Table
 		err = checkKeyChoice(archived, r.KMSKey)
 	case err == nil:
+		setup.Vacant = !r.Overwrite
 		f.Segments, err = compareSegments(ctx, env.DynamoDB, setup.Table, archived.Table, r)
 	}
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/loader"
 	"github.com/tidemark-db/tidemark/internal/store"
-	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
 // maxSlice is the most edits that are read, judged and written together.
@@ -64,6 +63,10 @@ func (j *Job) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until time.
 	var leave func(context.Context, bool, time.Time)
 	l.loader, leave = j.pool.Join(j.env, table, l.budgets, unit, l.trail.Last.Batch == "")
 	defer func() { leave(ctx, cursor.Done, until) }()
+	// One item that cannot return must not keep the rest from returning.
+	l.loader.Refused = func(cause error) {
+		j.env.Log.Warn("DynamoDB will not take an item back, so it is left and listed as a conflict", "cause", cause)
+	}
 
 	cursor.Done, err = l.advance(ctx, batches, func() bool {
 		j.env.Progress(unit, l.trail.Last.items())
@@ -118,10 +121,7 @@ func (l *lane) edits(ctx context.Context, batch string) (edits []loader.Edit, er
 // revert changes back the first few edits, and moves p past them.
 func (l *lane) revert(ctx context.Context, edits []loader.Edit, p *progress) error {
 	edits = edits[:l.loader.Stint(min(len(edits), maxSlice), true, func(i int) loader.Edit { return edits[i] })]
-	outcomes, err := l.judge(ctx, edits)
-	if err == nil && !l.DryRun {
-		err = l.write(ctx, edits, outcomes)
-	}
+	outcomes, err := l.reverse(ctx, edits)
 	if err != nil {
 		return err
 	}
@@ -154,37 +154,26 @@ func (l *lane) revert(ctx context.Context, edits []loader.Edit, p *progress) err
 	return err
 }
 
-// judge says what reversing each edit would come to.
-func (l *lane) judge(ctx context.Context, edits []loader.Edit) (outcomes []loader.Outcome, err error) {
-	keys := make([]item.Item, len(edits))
+// reverse changes back the edits whose keys are still as they left them.
+func (l *lane) reverse(ctx context.Context, edits []loader.Edit) ([]loader.Outcome, error) {
+	reversals := make([]loader.Edit, len(edits))
 	for i, e := range edits {
-		keys[i] = e.Key
+		reversals[i] = e.Reverse()
 	}
-	for live, err := range l.loader.Read(ctx, keys) {
-		if err != nil {
-			return nil, err
-		}
-		outcome, err := edits[len(outcomes)].Reverse().Against(live)
-		if err != nil {
-			return nil, err
-		}
-		outcomes = append(outcomes, outcome)
+	outcomes, err := l.loader.Judge(ctx, reversals)
+	if err != nil || l.DryRun {
+		return outcomes, err
 	}
-	return outcomes, nil
-}
-
-// write reverses the edits that were judged possible, and corrects their outcomes.
-func (l *lane) write(ctx context.Context, edits []loader.Edit, outcomes []loader.Outcome) error {
-	var reversals []loader.Edit
+	var possible []loader.Edit
 	var places []int
-	for i, e := range edits {
+	for i, e := range reversals {
 		if outcomes[i] == loader.Made {
-			reversals, places = append(reversals, e.Reverse()), append(places, i)
+			possible, places = append(possible, e), append(places, i)
 		}
 	}
-	results, err := l.loader.Swap(ctx, reversals)
+	results, err := l.loader.Swap(ctx, possible)
 	for i, outcome := range results {
 		outcomes[places[i]] = outcome
 	}
-	return err
+	return outcomes, err
 }
