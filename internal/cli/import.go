@@ -39,7 +39,7 @@ If an import is killed, the same command carries on.`,
 				return err
 			}
 			request.Source = operands[0]
-			if err := cmp.Or(c.anchor(&request.Source), c.anchor(&request.Journal)); err != nil {
+			if err := cmp.Or(notEmpty(verb, "journal"), c.anchor(&request.Source), c.anchor(&request.Journal)); err != nil {
 				return err
 			}
 			env, err := c.env(ctx, operands[1], "")
@@ -52,7 +52,7 @@ If an import is killed, the same command carries on.`,
 			if err := c.runLoad(ctx, env, run, question, &r, &r); err != nil {
 				return err
 			}
-			return c.show(r, func(w io.Writer) {
+			return c.showLoad(ctx, r, r, "; to replace them too, import again", func(w io.Writer) {
 				describeLoad(w, "import into "+r.Table, r)
 				if repeats := r.Records - r.Items; repeats > 0 {
 					fmt.Fprintf(w, "  repeats   %s, each replaced by a later record of its key\n", humanize.Comma(repeats))

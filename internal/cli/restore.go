@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 
@@ -31,7 +32,7 @@ If a restore is killed, the same command carries on.`,
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
 			if err == nil {
-				err = c.anchor(&request.Journal)
+				err = cmp.Or(notEmpty(verb, "snapshot", "kms-key", "journal"), c.anchor(&request.Journal))
 			}
 			if err != nil {
 				return err
@@ -48,7 +49,7 @@ If a restore is killed, the same command carries on.`,
 			if r.Unproven {
 				c.note("warning: this state is past the tidemark, so changes may be missing from it")
 			}
-			return c.show(r, func(w io.Writer) { describeRestore(w, r) })
+			return c.showLoad(ctx, r.Result, r, "; to replace them too, restore again with --overwrite", func(w io.Writer) { describeRestore(w, r) })
 		},
 	}
 	run.flags(verb)

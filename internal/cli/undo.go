@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -47,14 +48,11 @@ An undo is journaled, so 'tidemark rollback' takes it back.`,
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
 			if err == nil {
-				err = cmp.Or(c.anchor(&request.Apply), c.anchor(&request.Journal))
+				err = cmp.Or(notEmpty(verb, "attributes", "plan-out", "apply", "journal"), checkNames(request.Attributes),
+					checkPlanOut(planOut), c.anchor(&request.Apply), c.anchor(&request.Journal))
 			}
 			if err != nil {
 				return err
-			}
-			// An empty shell variable must not widen the undo, or turn a plan into writes.
-			if flags := verb.Flags(); flags.Changed("attributes") && len(request.Attributes) == 0 || flags.Changed("plan-out") && planOut == "" {
-				return fault.Usagef("--attributes and --plan-out cannot be empty")
 			}
 			env, err := c.env(ctx, operands[1], operands[0])
 			if err != nil {
@@ -75,6 +73,24 @@ An undo is journaled, so 'tidemark rollback' takes it back.`,
 	verb.MarkFlagsRequiredTogether("from", "to")
 	verb.MarkFlagsOneRequired("from", "apply")
 	return verb
+}
+
+// checkNames refuses "price, total", which would quietly leave total as it is.
+func checkNames(attributes []string) error {
+	for _, name := range attributes {
+		if strings.TrimSpace(name) != name {
+			return fault.Usagef("--attributes: %q has a space at one end; separate names by commas alone", name)
+		}
+	}
+	return nil
+}
+
+// checkPlanOut refuses, before any work is done, a place that writePlan must not replace.
+func checkPlanOut(name string) error {
+	if info, err := os.Lstat(name); name == "-" || strings.Contains(name, "://") || err == nil && !info.Mode().IsRegular() {
+		return fault.Usagef("--plan-out %s: name a plain local file, not a folder, link, pipe, device or URL", name)
+	}
+	return nil
 }
 
 // undone is an undo's result as the command line shows it.
@@ -188,7 +204,7 @@ func (c *command) writePlan(ctx context.Context, changes, name string) error {
 	lines := json.NewEncoder(buffer)
 	lines.SetEscapeHTML(false)
 	err = c.eachEntry(ctx, changes, func(e journal.Entry) error { return lines.Encode(undo.LineOf(e)) })
-	if err := errors.Join(err, buffer.Flush(), file.Close()); err != nil {
+	if err := errors.Join(err, buffer.Flush(), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), name)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,11 @@ import (
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/when"
 )
+
+// abandonedAfter is how long a killed job is resumed by its command alone. Next
+// week, the same words mean next week's state, and the part already written may
+// have changed since.
+const abandonedAfter = 6 * time.Hour
 
 // writeFlags adds the flags of every verb that changes a table.
 func writeFlags(verb *cobra.Command, limits *loader.Limits, dryRun, yes *bool) {
@@ -47,6 +53,17 @@ func (r *loadRun) flags(verb *cobra.Command) {
 	writeFlags(verb, &r.options.Limits, &r.options.DryRun, &r.yes)
 	verb.Flags().StringVar(&r.options.Journal, "journal", "", "the folder or S3 prefix for this job's journal (default: a new one under ~/.local/state/tidemark/journals)")
 	verb.Flags().BoolVar(&r.options.NoJournal, "no-journal", false, "keep no journal: cheaper, but a failure cannot be rolled back")
+}
+
+// notEmpty refuses the named flags if they are given an empty value. An unset
+// shell variable must not turn a plan into writes, or one state into another.
+func notEmpty(verb *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if f := verb.Flag(name); f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
+			return fault.Usagef("--%s cannot be empty", name)
+		}
+	}
+	return nil
 }
 
 // tidy removes the scratch folder.
@@ -89,7 +106,7 @@ func (c *command) resumeOrBegin(ctx context.Context, env job.Env, r *loadRun, re
 			return err
 		}
 	}
-	id, err := c.findUnfinished(ctx, env, r, places)
+	id, err := c.findUnfinished(ctx, env, r, places, named)
 	if err != nil {
 		return err
 	}
@@ -112,7 +129,7 @@ func (c *command) resumeOrBegin(ctx context.Context, env job.Env, r *loadRun, re
 
 // findUnfinished returns the id of the job that the same command began in one
 // of the places, if any, and makes that place the request's.
-func (c *command) findUnfinished(ctx context.Context, env job.Env, r *loadRun, places []string) (string, error) {
+func (c *command) findUnfinished(ctx context.Context, env job.Env, r *loadRun, places []string, named bool) (string, error) {
 	request, err := json.Marshal(r.request)
 	if err != nil {
 		return "", err
@@ -127,11 +144,22 @@ func (c *command) findUnfinished(ctx context.Context, env job.Env, r *loadRun, p
 		if err != nil && !errors.Is(err, fault.Damage) {
 			return "", err
 		}
-		if id != "" {
-			c.note("resuming the %s that began at %s", r.name, when.Stamp(began))
-			r.options.Journal = location
-			return id, nil
+		if id == "" {
+			continue
 		}
+		if !named {
+			last, err := load.LastActive(ctx, place)
+			if err != nil {
+				return "", err
+			}
+			if c.Clock.Now().Sub(last) > abandonedAfter {
+				c.note("starting afresh, because the same %s has lain unfinished since %s; --journal %s would resume it", r.name, when.Stamp(last), location)
+				return "", nil
+			}
+		}
+		c.note("resuming the %s that began at %s", r.name, when.Stamp(began))
+		r.options.Journal = location
+		return id, nil
 	}
 	return "", nil
 }

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -196,4 +197,57 @@ func TestRestoreGoesPastTheTidemarkOnlyWhenAskedAndWarns(t *testing.T) {
 	w.holds(w.AWS.Table("captured").Items()...)
 	w.Run(0, "restore", clitest.Archive, clitest.Table, "--yes", "--overwrite").Says("2 put, 1 deleted")
 	w.holds(proven...)
+}
+
+// idle makes the default journals look untouched for so long.
+func (w writer) idle(d time.Duration) {
+	err := filepath.WalkDir(w.home, func(name string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Chtimes(name, time.Time{}, w.Clock.Now().Add(-d)))
+	})
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func TestARestoreKilledLastWeekDoesNotStandInForTodays(t *testing.T) {
+	w := newWriter(t)
+	copied := w.CreateTable(sim.TableSpec{Name: "copy"})
+	command := []string{"restore", clitest.Archive, "copy", "--overwrite", "--yes"}
+	w.Table.Put(priced("a", 1))
+	w.Snapshot()
+	w.killed(command...)
+	old := w.journals()[0]
+	w.idle(7 * 24 * time.Hour)
+
+	w.Table.Put(priced("a", 2))
+	w.Snapshot()
+	w.Run(0, command...).Says("starting afresh", "--journal "+old)
+	w.holds(copied.Items()...)
+	w.Run(3, append(command, "--journal", old)...).Says("resuming", `conflict {"id":{"S":"a"}}`)
+	w.holds(copied.Items()...)
+}
+
+func TestAResumedImportListsWhatItLeftAlone(t *testing.T) {
+	w := newWriter(t)
+	command := []string{"import", w.file("a.json", priced("a", 1)+priced("b", 1)), clitest.Table, "--yes"}
+	w.killed(command...)
+	w.idle(time.Hour)
+	w.Table.Put(priced("a", 2))
+	w.Run(3, command...).Says("resuming", `conflict {"id":{"S":"a"}}`, "1 put, 1 in conflict")
+	w.holds(priced("a", 2), priced("b", 1))
+}
+
+func TestFlagsThatWouldQuietlyMeanSomethingElseAreRefused(t *testing.T) {
+	w := newWriter(t)
+	link := filepath.Join(t.TempDir(), "stdout")
+	if err := os.Symlink(w.file("terminal", ""), link); err != nil {
+		t.Fatal(err)
+	}
+	undo := []string{"undo", clitest.Archive, clitest.Table, "--yes", "--from", w.second(), "--to", w.second()}
+	w.Run(2, append(undo, "--attributes", "price, total")...).Says(`" total" has a space`)
+	w.Run(2, append(undo, "--plan-out", "")...).Says("--plan-out cannot be empty")
+	for _, place := range []string{link, t.TempDir(), "-", "s3://bucket/plan"} {
+		w.Run(2, append(undo, "--plan-out", place)...).Says("plain local file")
+	}
+	w.Run(2, "restore", clitest.Archive, clitest.Table, "--yes", "--overwrite", "--snapshot", "").Says("--snapshot cannot be empty")
 }

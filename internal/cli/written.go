@@ -76,6 +76,18 @@ func describeRollback(w io.Writer, r rollback.Result) {
 	fmt.Fprintf(w, "  journal   %s\n", r.Journal)
 }
 
+// showLoad shows the whole result of a load, of which r is part, and fails if
+// it left conflicts.
+func (c *command) showLoad(ctx context.Context, r load.Result, whole any, remedy string, text func(io.Writer)) error {
+	if err := c.listConflicts(ctx, r.Listed); err != nil {
+		return err
+	}
+	if err := c.show(whole, text); err != nil {
+		return err
+	}
+	return conflicted(r.Conflicts, r.DryRun, remedy)
+}
+
 // showFailure reports the rollback of a load that failed.
 func (c *command) showFailure(ctx context.Context, r load.Result, whole any) error {
 	if err := c.listConflicts(ctx, r.RolledBack.Listed); err != nil {
