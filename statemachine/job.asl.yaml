@@ -112,6 +112,7 @@ States:
           Parameters:
             FunctionName.$: $.function
             Payload.$: $
+          OutputPath: $.Payload
           TimeoutSeconds: 960
           Retry:
             - ErrorEquals: [States.ALL]

@@ -4,11 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"testing"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs"
@@ -24,27 +21,8 @@ const (
 	maxPayload = 256 << 10
 )
 
-type state struct {
-	Retry []struct {
-		ErrorEquals []string `yaml:"ErrorEquals"`
-		MaxAttempts int      `yaml:"MaxAttempts"`
-	} `yaml:"Retry"`
-	ItemProcessor definition `yaml:"ItemProcessor"`
-}
-
-type definition struct {
-	States map[string]*state `yaml:"States"`
-}
-
-func readDefinition(t *testing.T) (parent, child map[string]*state) {
-	source, err := os.ReadFile("../../statemachine/job.asl.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var d definition
-	if err := yaml.Unmarshal(source, &d); err != nil {
-		t.Fatal(err)
-	}
+func readStates(t *testing.T) (parent, child map[string]*state) {
+	d := readDefinition(t)
 	return d.States, d.States["Units"].ItemProcessor.States
 }
 
@@ -69,7 +47,7 @@ func (s *state) retries(name string) bool {
 
 func TestHistoriesFitEvenIfEveryCallTakesEveryRetry(t *testing.T) {
 	const choice, distributedMap, slack = 2, 6, 50
-	parent, child := readDefinition(t)
+	parent, child := readStates(t)
 	if n := machine.MaxSteps*(child["Step"].events()+choice) + child["Report"].events() + slack; n >= maxHistory {
 		t.Errorf("a child may have %d events", n)
 	}
@@ -81,7 +59,7 @@ func TestHistoriesFitEvenIfEveryCallTakesEveryRetry(t *testing.T) {
 }
 
 func TestOnlyTransientErrorsAreRetried(t *testing.T) {
-	parent, child := readDefinition(t)
+	parent, child := readStates(t)
 	for name, task := range map[string]*state{"Plan": parent["Plan"], "Step": child["Step"], "Finish": parent["Finish"], "Fail": parent["Fail"]} {
 		for failure, want := range map[string]bool{
 			machine.Transient: true, "Sandbox.Timedout": true, "Lambda.TooManyRequestsException": true, "Runtime.ExitError": true,
@@ -116,7 +94,7 @@ func TestTenThousandSegmentsKeepTheStateSmall(t *testing.T) {
 	if err := json.Unmarshal([]byte(output), &result); failure != nil || err != nil || result.Items != items {
 		t.Fatalf("ended with %s, %+v", output, failure)
 	}
-	if e.largest > maxPayload/100 || e.call.State.Rounds != 1 {
-		t.Errorf("the state grew to %d bytes, over %d rounds", e.largest, e.call.State.Rounds)
+	if e.largest > maxPayload/100 || e.rounds != 1 {
+		t.Errorf("the state grew to %d bytes, over %d rounds", e.largest, e.rounds)
 	}
 }

@@ -1,6 +1,7 @@
 package runner_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/aws/aws-lambda-go/lambda/messages"
 
 	"github.com/tidemark-db/tidemark/internal/clock"
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -25,6 +24,7 @@ import (
 // counting is a job whose units each take a number of steps. Like a real job,
 // it keeps its own progress.
 type counting struct {
+	name    string           // "count" if empty
 	need    []int64          // steps, by unit
 	broken  map[string]error // by call, such as "work 1" or "fail"
 	cleanUp bool
@@ -41,7 +41,7 @@ func (c *counting) note(format string, args ...any) error {
 }
 
 func (c *counting) Plan(_ context.Context, id string, request json.RawMessage) (job.Next, error) {
-	return job.Next{Phase: &job.Phase{Job: "count", ID: id, Name: "work", TotalSegments: len(c.need)}}, c.note("plan %s %s", id, request)
+	return job.Next{Phase: &job.Phase{Job: cmp.Or(c.name, "count"), ID: id, Name: "work", TotalSegments: len(c.need)}}, c.note("plan %s %s", id, request)
 }
 
 func (c *counting) Step(_ context.Context, unit job.Unit, _ job.Cursor, until time.Time) (job.Cursor, error) {
@@ -77,90 +77,6 @@ func runnerOf(c *counting) *runner.Runner {
 			return jobs.Kind{New: func(job.Env) job.Job { return c }, WritesTable: name == "import"}, nil
 		},
 	}
-}
-
-// execution walks the states of statemachine/job.asl.yaml, one unit at a time
-// and without retries. The end-to-end tests run the definition itself.
-type execution struct {
-	t      *testing.T
-	runner *runner.Runner
-	call   machine.Call
-
-	largest int // the most bytes that any state has held
-}
-
-func start(t *testing.T, r *runner.Runner, input string) *execution {
-	return &execution{t: t, runner: r, call: machine.Call{Call: "plan", Execution: machine.Execution{Name: "run", Input: []byte(input)}}}
-}
-
-// run returns the output, or the error that ended the execution.
-func (e *execution) run() (string, *machine.Failure) {
-	for {
-		state, err := e.runner.Plan(e.t.Context(), e.call)
-		switch {
-		case err != nil && e.call.Call == "finish":
-			e.call.Call, e.call.State.Caught = "fail", caught(e.t, err)
-			continue
-		case err != nil:
-			return "", caught(e.t, err)
-		}
-		e.call.State = travel(e, state)
-		switch state.Next {
-		case machine.NextUnits:
-			e.runUnits(state)
-			e.call.Call = "finish"
-		case machine.NextFail:
-			e.call.Call = "fail"
-		default:
-			return string(state.Result), nil
-		}
-	}
-}
-
-// redrive repeats the task that failed, as Step Functions does.
-func (e *execution) redrive() (string, *machine.Failure) {
-	e.call.Execution.RedriveCount++
-	return e.run()
-}
-
-func (e *execution) runUnits(state machine.State) {
-	list, _, err := e.runner.Work.Get(e.t.Context(), state.Units)
-	var units []machine.Turn
-	if err := errors.Join(err, json.Unmarshal(list, &units)); err != nil || state.Phase.Concurrency < 1 {
-		e.t.Fatalf("units at concurrency %d: %v", state.Phase.Concurrency, err)
-	}
-	for _, turn := range units {
-		for turn.Round, turn.Phase, turn.More = state.Round, *state.Phase, true; turn.More; {
-			if next, err := e.runner.Segment(e.t.Context(), turn); err == nil {
-				turn = travel(e, next)
-			} else if turn.Caught == nil {
-				turn.Caught = caught(e.t, err)
-			} else {
-				e.t.Fatalf("reporting a failure: %v", err)
-			}
-		}
-		if turn.Steps > machine.MaxSteps {
-			e.t.Errorf("one child took %d steps", turn.Steps)
-		}
-	}
-}
-
-func travel[T any](e *execution, state T) (arrived T) {
-	data, err := json.Marshal(state)
-	if err := errors.Join(err, json.Unmarshal(data, &arrived)); err != nil {
-		e.t.Fatal(err)
-	}
-	e.largest = max(e.largest, len(data))
-	return arrived
-}
-
-func caught(t *testing.T, err error) *machine.Failure {
-	raised, named := err.(messages.InvokeResponse_Error) //nolint:errorlint // nor does Lambda unwrap
-	if !named {
-		t.Fatalf("Lambda would name this error after its type, %T: %v", err, err)
-	}
-	cause, _ := json.Marshal(raised)
-	return &machine.Failure{Error: raised.Type, Cause: string(cause)}
 }
 
 func TestJobGetsItsIDAndItsOwnFields(t *testing.T) {
@@ -221,6 +137,23 @@ func TestFailure(t *testing.T) {
 	}
 }
 
+func TestJobThatWritesRunsInTheWritersFunctions(t *testing.T) {
+	r := runnerOf(&counting{name: "import", need: []int64{2, 1}})
+	r.Rights.WritableTables = "arn"
+	if output, failure := start(t, r, `{"job":"import"}`).run(); failure != nil || output != `{"did":"work"}` {
+		t.Errorf("ended with %s, %+v", output, failure)
+	}
+}
+
+func TestBrokenMapFailsTheJobWithItsCause(t *testing.T) {
+	c := &counting{need: []int64{1}}
+	e := start(t, runnerOf(c), `{}`)
+	e.breakMap = true
+	if _, failure := e.run(); failure == nil || failure.Message() != "count run failed: States.ItemReaderFailed: denied" || c.calls[1] != "fail" {
+		t.Errorf("ended with %+v after %q", failure, c.calls)
+	}
+}
+
 func TestRedriveResumesTheSameJob(t *testing.T) {
 	c := &counting{need: []int64{1, 1}, broken: map[string]error{"work 1": errors.New("denied")}}
 	e := start(t, runnerOf(c), `{}`)
@@ -240,8 +173,8 @@ func TestRedriveResumesTheSameJob(t *testing.T) {
 func TestLongUnitGoesOnInAnotherRound(t *testing.T) {
 	c := &counting{need: []int64{1, 2*machine.MaxSteps + 1}}
 	e := start(t, runnerOf(c), `{}`)
-	if _, failure := e.run(); failure != nil || e.call.State.Rounds != 3 || c.taken[0] != 1 || c.taken[1] != c.need[1] {
-		t.Errorf("ended with %+v after %d rounds and the steps %v", failure, e.call.State.Rounds, c.taken)
+	if _, failure := e.run(); failure != nil || e.rounds != 3 || c.taken[0] != 1 || c.taken[1] != c.need[1] {
+		t.Errorf("ended with %+v after %d rounds and the steps %v", failure, e.rounds, c.taken)
 	}
 }
 
@@ -277,7 +210,7 @@ func TestRights(t *testing.T) {
 	} {
 		r := runnerOf(&counting{need: []int64{1}})
 		r.Rights = c.rights
-		state, err := r.Plan(t.Context(), start(t, r, `{"job":"`+c.job+`"}`).call)
+		state, err := r.Plan(t.Context(), machine.Call{Call: "plan", Execution: machine.Execution{Name: "run", Input: []byte(`{"job":"` + c.job + `"}`)}})
 		if got := fmt.Sprint(state.Next, err); !strings.Contains(got, c.want) {
 			t.Errorf("%s with %+v gave %s, want %s", c.job, c.rights, got, c.want)
 		}
