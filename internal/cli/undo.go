@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -118,6 +117,9 @@ func (c *command) undo(ctx context.Context, env job.Env, run *loadRun, request *
 	if err != nil {
 		return err
 	}
+	if request.Attributes != nil && r.Unchanged > 0 && r.Put+r.Conflicts == 0 {
+		c.note("no item needs a change to %q; --attributes takes top-level names, spelled exactly", request.Attributes)
+	}
 	if run.scratch != "" {
 		r.ChangesAt, r.ConflictsAt = "", ""
 	}
@@ -175,22 +177,38 @@ func (c *command) showChange(r *undone, line undo.Line) error {
 		fmt.Fprintf(w, "%s %s\n", action, line.Key)
 		for _, p := range pairs {
 			if p.Differs() {
-				fmt.Fprintf(w, "  %s: %s -> %s\n", ddbjson.AppendString(nil, p.Name), shownValue(p.Before), shownValue(p.After))
+				fmt.Fprintf(w, "  %s: %s\n", ddbjson.AppendString(nil, p.Name), difference(p))
 			}
 		}
 	})
 }
 
-func shownValue(v ddbjson.Value) string {
-	const longest = 200
+// difference shows an attribute's two values, and of long ones the stretch
+// where their texts first differ.
+func difference(p loader.Pair) string {
+	const longest, lead = 200, 40
+	before, after := valueText(p.Before), valueText(p.After)
+	same := 0
+	for same < min(len(before), len(after)) && before[same] == after[same] {
+		same++
+	}
+	excerpt := func(text []rune) string {
+		if same > lead && max(len(before), len(after)) > longest {
+			text = append([]rune("..."), text[same-lead:]...)
+		}
+		if len(text) > longest {
+			return string(text[:longest]) + "..."
+		}
+		return string(text)
+	}
+	return excerpt(before) + " -> " + excerpt(after)
+}
+
+func valueText(v ddbjson.Value) []rune {
 	if v.Type == "" {
-		return "(absent)"
+		return []rune("(absent)")
 	}
-	text := []rune(string(v.Append(nil)))
-	if len(text) > longest {
-		return string(text[:longest]) + "..."
-	}
-	return string(text)
+	return []rune(string(v.Append(nil)))
 }
 
 // writePlan writes a dry run's changes to a file, which appears whole or not at all.
@@ -201,9 +219,13 @@ func (c *command) writePlan(ctx context.Context, changes, name string) error {
 	}
 	defer os.Remove(file.Name())
 	buffer := bufio.NewWriter(file)
-	lines := json.NewEncoder(buffer)
-	lines.SetEscapeHTML(false)
-	err = c.eachEntry(ctx, changes, func(e journal.Entry) error { return lines.Encode(undo.LineOf(e)) })
+	err = c.eachEntry(ctx, changes, func(e journal.Entry) error {
+		line, err := undo.LineOf(e).Append(nil)
+		if err == nil {
+			_, err = buffer.Write(line)
+		}
+		return err
+	})
 	if err := errors.Join(err, buffer.Flush(), file.Sync(), file.Close()); err != nil {
 		return err
 	}

@@ -251,3 +251,22 @@ func TestFlagsThatWouldQuietlyMeanSomethingElseAreRefused(t *testing.T) {
 	}
 	w.Run(2, "restore", clitest.Archive, clitest.Table, "--yes", "--overwrite", "--snapshot", "").Says("--snapshot cannot be empty")
 }
+
+func TestUndosDryRunShowsWhereLongValuesDiffer(t *testing.T) {
+	w := newWriter(t)
+	noted := func(end string) string {
+		return fmt.Sprintf(`{"id":{"S":"a"},"note":{"S":"%s%s"}}`, strings.Repeat("é", 500), end)
+	}
+	w.Table.Put(noted("good"))
+	w.Sync(0)
+	from := w.second()
+	w.Table.Put(noted("bad"))
+	window := []string{"undo", clitest.Archive, clitest.Table, "--from", from, "--to", w.second(), "--dry-run"}
+	w.second()
+	w.Sync(0)
+	w.Run(0, window...).Says(`"note": ...éé`, `ébad"} -> ...éé`, `égood"}`)
+	w.Run(0, append(window, "--attributes", "Note")...).Says(`no item needs a change to ["Note"]`)
+
+	plan := w.file("plan.jsonl", `{"key":{"id":{"S":"<&>"}},"expect":null,"restore":{"id":{"S":"<&>"}}}`)
+	w.Run(0, "undo", clitest.Archive, clitest.Table, "--apply", plan, "--dry-run").Says(`put back {"id":{"S":"<&>"}}`)
+}

@@ -35,13 +35,22 @@ func LineOf(e journal.Entry) Line {
 	return Line{e.Key, e.Before, e.After, e.Only, e.Outcome == loader.Conflict}
 }
 
+// Append appends the line as a plan has it, with its text spelled as it came.
+func (l Line) Append(dst []byte) ([]byte, error) {
+	buffer := bytes.NewBuffer(dst)
+	encoder := json.NewEncoder(buffer)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(l)
+	return buffer.Bytes(), err
+}
+
 func (f *feed) readPlan(ctx context.Context, env job.Env, file source.File) iter.Seq2[stage.Record, error] {
 	return load.Records(source.Objects(ctx, env.OpenStore, file), f.Key, func(from source.Record, r *stage.Record) (item.Item, error) {
 		line, err := parseLine(from.Item, f.Keys)
 		if err != nil {
 			return nil, fault.Usagef("%s line %d: %w", file, from.Line, err)
 		}
-		r.Value, err = json.Marshal(line)
+		r.Value, err = line.Append(r.Value)
 		return line.Key, err
 	})
 }
