@@ -26,7 +26,7 @@ var breakages = []breakage{
 	{"a finished shard stays while a child is listed", "pkg/lineage/observe.go",
 		"m.Gone && !needed[id] && !b.Ended", "m.Finished && m.Settled && !b.Ended"},
 	{"one listing does not make a shard gone", "pkg/stream/survey.go",
-		"notFound(err) || trimmed(err) {", "true {"},
+		"	// A listing can omit a shard", "if l.Gone = b.Missing(l); true { return l, err }\n//"},
 	{"a finished shard may expire", "pkg/lineage/observe.go", "!whole && !beforeUs", "!beforeUs"},
 	{"what expired before coverage is no gap", "pkg/lineage/observe.go", "m.Prior || prior", "false"},
 	{"a trimmed position that was verified lately is no gap", "pkg/lineage/observe.go",
