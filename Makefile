@@ -1,4 +1,4 @@
-# test, demo, bench, build and dist need only Go. lint and e2e install what else
+# test, demo, bench, weeks, build and dist need only Go. lint and e2e install what else
 # they need with scripts/tools.sh.
 
 # Everything is built the way it ships, so all targets share one build cache.
@@ -14,7 +14,7 @@ DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build demo test lint e2e bench dist clean
+.PHONY: build demo test lint e2e bench weeks dist clean
 
 build:
 	go build -o bin/ ./cmd/tidemark
@@ -36,6 +36,11 @@ e2e:
 
 bench:
 	go test -tags bench -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 60m ./internal/bench
+
+# The long proof: a thousand simulated weeks, then each rule broken in turn.
+weeks:
+	go test -timeout 0 -run OverSimulatedWeeks ./internal/weeks -weeks 1000
+	go test -timeout 0 -tags broken -run EachBrokenRule ./internal/weeks
 
 dist:
 	mkdir -p "$(DIST)"

@@ -27,7 +27,7 @@ var breakages = []breakage{
 		"m.Gone && !needed[id] && !b.Ended", "m.Finished && m.Settled && !b.Ended"},
 	{"one listing does not make a shard gone", "pkg/stream/survey.go",
 		"	// A listing can omit a shard", "if l.Gone = b.Missing(l); true { return l, err }\n//"},
-	{"a finished shard may expire", "pkg/lineage/observe.go", "!whole && !beforeUs", "!beforeUs"},
+	{"a finished shard may expire", "pkg/lineage/observe.go", "!whole && !beforeUs", "(!whole || m.Finished) && !beforeUs"},
 	{"what expired before coverage is no gap", "pkg/lineage/observe.go", "m.Prior || prior", "false"},
 	{"a trimmed position that was verified lately is no gap", "pkg/lineage/observe.go",
 		"b.Since)) <= StaleAfter {", `b.Since)) <= StaleAfter && m.Sequence == "" {`},

@@ -72,8 +72,10 @@ func (w *Week) Live(ctx context.Context) error {
 
 func (w *Week) begin(ctx context.Context) (err error) {
 	w.rand = rand.New(rand.NewPCG(w.Seed, 0))
+	// Some shards outlive their records, so that a position in one is trimmed.
+	rollover := []time.Duration{4 * time.Hour, 4 * time.Hour, 60 * time.Hour}[w.rand.IntN(3)]
 	w.AWS = sim.New(sim.Options{Seed: w.Seed, Streams: sim.StreamOptions{
-		Shards: 1 + w.rand.IntN(2), Rollover: 4 * time.Hour, SplitChance: 0.15, MaxShards: 4,
+		Shards: 1 + w.rand.IntN(2), Rollover: rollover, SplitChance: 0.15, MaxShards: 4,
 		PageLimit: 4, EmptyPages: emptyPages,
 		ChildLag: w.upTo(8 * time.Second), CloseLag: w.upTo(time.Minute), OmitChance: 0.03,
 	}})
@@ -86,7 +88,7 @@ func (w *Week) begin(ctx context.Context) (err error) {
 	}
 	w.mapTrigger(ctx)
 	// The table has a past, some of which is about to be trimmed.
-	w.pass(w.upTo(30 * time.Hour))
+	w.pass(w.upTo(60 * time.Hour))
 	if err := w.snapshot(ctx); err != nil {
 		return err
 	}
@@ -131,8 +133,12 @@ func (w *Week) pass(d time.Duration) {
 	if w.chance(0.03) {
 		w.trigger.Stall(25 * time.Hour)
 	}
+	if w.writer.idle = w.chance(0.05) || w.writer.idle && w.chance(0.85); w.writer.idle {
+		w.AWS.Clock.Advance(d)
+		return
+	}
 	writes := 0
-	if !w.chance(0.3) {
+	if !w.chance(0.2) {
 		writes = w.rand.IntN(4 + int(d/time.Hour))
 	}
 	for ; writes > 0; writes-- {

@@ -14,6 +14,7 @@ const keys = 16
 // writer is the application. No two of its writes have the same value.
 type writer struct {
 	table *sim.Table
+	idle  bool // for hours or days on end
 
 	mu      sync.Mutex
 	rand    *rand.Rand
@@ -27,7 +28,7 @@ func (w *writer) burst() { w.sometimes(1) }
 func (w *writer) sometimes(chance float64) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.rand.Float64() >= chance {
+	if w.idle || w.rand.Float64() >= chance {
 		return false
 	}
 	base := w.rand.IntN(keys - 1)
