@@ -27,7 +27,7 @@ Parameters:
     Type: Number
     Description: How long the trigger gathers changes. Each batch costs two S3 writes.
     Default: 15
-    MinValue: 0
+    MinValue: 1 # Lambda wants a window for a batch of more than 10
     MaxValue: 60
   CheckMinutes:
     Type: Number
@@ -86,7 +86,7 @@ Parameters:
 
   MaxReadUnits:
     Type: String
-    Description: Read units a second that no job exceeds, as 500 or 25%. If empty, each job has its own default.
+    Description: Read units a second, as 500 or 25%, that a job uses unless it asks for fewer. If empty, 25% unless it asks otherwise.
     Default: ""
     AllowedPattern: "|[1-9][0-9]*|([1-9][0-9]?|100)%"
   MaxWriteUnits:
@@ -527,6 +527,7 @@ Resources:
                 Action:
                   - dynamodb:DescribeStream
                   - dynamodb:GetShardIterator # to confirm that a shard has expired
+                  - dynamodb:GetRecords # a first audit that starts at "latest"
                 Resource: !Sub arn:${AWS::Partition}:dynamodb:${AWS::Region}:${AWS::AccountId}:table/${TableName}/stream/*
               - !If
                 - HasTrigger
@@ -703,9 +704,9 @@ Resources:
 
   # Apart from MachineRole, which cannot name the machine that names it.
   MapPolicy:
-    Type: AWS::IAM::RolePolicy
+    Type: AWS::IAM::Policy
     Properties:
-      RoleName: !Ref MachineRole
+      Roles: [!Ref MachineRole]
       PolicyName: map
       PolicyDocument:
         Version: "2012-10-17"

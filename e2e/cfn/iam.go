@@ -83,7 +83,7 @@ func (s *Stack) Roles() (map[string]Role, error) {
 			sources = append(sources, s.Find(arn))
 		}
 		for other, policy := range s.Resources {
-			if policy.Type == "AWS::IAM::RolePolicy" && policy.Properties["RoleName"] == role.Name {
+			if policy.Type == "AWS::IAM::Policy" && slices.Contains(Strings(policy.Properties["Roles"]), role.Name) {
 				sources = append(sources, other)
 			}
 		}
