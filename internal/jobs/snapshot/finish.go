@@ -46,7 +46,7 @@ func (j *snapshot) Finish(ctx context.Context, phase job.Phase) (job.Next, error
 	}
 	m, err := archive.FindManifest(ctx, p.Kind, p.ID)
 	if errors.Is(err, store.ErrNotFound) {
-		m, err = j.manifest(ctx, p)
+		m, err = j.manifest(ctx, archive, p)
 	}
 	if err != nil {
 		return job.Next{}, err
@@ -54,7 +54,7 @@ func (j *snapshot) Finish(ctx context.Context, phase job.Phase) (job.Next, error
 	return j.commit(ctx, archive, m)
 }
 
-func (j *snapshot) manifest(ctx context.Context, p *plan) (vault.Manifest, error) {
+func (j *snapshot) manifest(ctx context.Context, archive *vault.Archive, p *plan) (vault.Manifest, error) {
 	m := vault.Manifest{
 		ID: p.ID, Kind: p.Kind, Method: "scan", Table: p.Table,
 		Started: p.Started, Replay: p.Replay, TotalSegments: p.TotalSegments,
@@ -74,6 +74,11 @@ func (j *snapshot) manifest(ctx context.Context, p *plan) (vault.Manifest, error
 	}
 	if m.Ended = j.Clock.Now().UTC(); m.Ended.Before(m.Started) {
 		m.Ended = m.Started
+	}
+	if head, err := archive.Head(ctx); err != nil {
+		return m, err
+	} else if p.Kind == vault.KindSnapshot && overtaken(head, p.Started) {
+		return m, errOutdated(p)
 	}
 	return m, j.checkFiles(ctx, m)
 }

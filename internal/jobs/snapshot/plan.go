@@ -153,9 +153,12 @@ func (j *snapshot) resume(ctx context.Context, archive *vault.Archive, p *plan, 
 	if err != nil {
 		return err
 	}
-	_, finished := head.Snapshot(p.ID)
-	if !finished && !slices.ContainsFunc(head.Pending, func(other vault.Pending) bool { return other.ID == p.ID }) {
+	switch _, finished := head.Snapshot(p.ID); {
+	case finished:
+	case !slices.ContainsFunc(head.Pending, func(other vault.Pending) bool { return other.ID == p.ID }):
 		return fault.Usagef("%s was pruned as abandoned; take a new one", p)
+	case overtaken(head, p.Started):
+		return errOutdated(p)
 	}
 	_, err = archive.Begin(ctx, p.ID, j.Clock.Now(), r.Fresh)
 	return explainBusy(err)
@@ -187,12 +190,20 @@ func unfinished(ctx context.Context, archive *vault.Archive, r Read, otherwise s
 	if err != nil || len(head.Pending) == 0 {
 		return otherwise, err
 	}
-	// Finishing one that a later snapshot has overtaken would make older data the newest.
-	last := head.Pending[len(head.Pending)-1]
-	if slices.ContainsFunc(head.Snapshots, func(s vault.Snapshot) bool { return s.Started.After(last.Started) }) {
-		return otherwise, nil
+	if last := head.Pending[len(head.Pending)-1]; !overtaken(head, last.Started) {
+		return last.ID, nil
 	}
-	return last.ID, nil
+	return otherwise, nil
+}
+
+// overtaken reports whether a snapshot that began later has finished. Finishing
+// the earlier one after all would make older data the newest.
+func overtaken(head *vault.Head, started time.Time) bool {
+	return slices.ContainsFunc(head.Snapshots, func(s vault.Snapshot) bool { return s.Started.After(started) })
+}
+
+func errOutdated(p *plan) error {
+	return fault.Usagef("%s is out of date, since one that began later has finished; use that, or take a new one", p)
 }
 
 // phase runs p at the pace that r asks for. What r leaves open stays as first asked.

@@ -37,6 +37,22 @@ func TestASecondSnapshotMustResumeOrSayThatItIsFresh(t *testing.T) {
 	}
 }
 
+// A redrive names its job, and a job that --fresh superseded may still be running.
+func TestAnOvertakenSnapshotNeverBecomesTheNewest(t *testing.T) {
+	w := newWorld(t, sim.Options{}, 10)
+	phase, old := w.plan("old", `{"totalSegments":1}`), w.start()
+	if _, err := old.Step(t.Context(), job.Unit{Phase: phase}, job.Cursor{}, never); err != nil {
+		t.Fatal(err)
+	}
+	w.Clock.Advance(time.Minute)
+	w.mustRun("new", `{"fresh":true}`)
+
+	_, err := old.Finish(t.Context(), phase)
+	wantError(t, err, "snapshot old is out of date")
+	_, err = w.start().Plan(t.Context(), "old", nil)
+	wantError(t, err, "snapshot old is out of date")
+}
+
 func TestAFailedJobKeepsWhatItReadSaysWhyAndResumes(t *testing.T) {
 	w := newWorld(t, sim.Options{}, 60)
 	_, err := w.start(sim.Hook{Before: sim.Nth(4, sim.IsOp("Scan"), sim.Deny.Inject)}).run("first", small)

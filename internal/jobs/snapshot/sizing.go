@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -24,6 +25,7 @@ const (
 
 	// A worker is started for each unitsPerWorker of the budget, which it can
 	// spend even at half a second a page. More would wait, and Lambda bills that.
+	// A stack's cap takes the place of mostWorkers, which suits one machine.
 	unitsPerWorker, mostWorkers = 500, 16
 	// A worker with less than this would overdraw its share with its smallest page.
 	leastUnitsPerWorker = 4
@@ -44,7 +46,7 @@ func (j *snapshot) paceFor(r Request, t table.Table) (pace, error) {
 	if err != nil {
 		return pace{}, fault.Usagef("%w", err)
 	}
-	workers := min(int(math.Ceil(b.Rate/unitsPerWorker)), mostWorkers)
+	workers := min(int(math.Ceil(b.Rate/unitsPerWorker)), cmp.Or(j.Caps.Concurrency, mostWorkers))
 	if r.Concurrency != nil {
 		workers = min(*r.Concurrency, int(b.Rate/leastUnitsPerWorker))
 	}

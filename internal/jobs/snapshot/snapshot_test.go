@@ -209,6 +209,10 @@ func TestEstimateFollowsSizeBudgetAndCaps(t *testing.T) {
 	if err != nil || f.MaxRCU != 1200 || f.Concurrency != 2 {
 		t.Errorf("under caps: got %+v, %v", f, err)
 	}
+	env.Caps = job.Caps{ReadUnits: "40000", Concurrency: 80} // a schedule can ask for nothing itself
+	if f, err = snapshot.Estimate(t.Context(), env, snapshot.Request{}); err != nil || f.Concurrency != 80 {
+		t.Errorf("under high caps: got %+v, %v", f, err)
+	}
 	if n := w.Counts(); n["PutObject"]+n["Scan"] > 0 {
 		t.Errorf("calls: %v", n)
 	}
