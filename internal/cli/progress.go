@@ -52,7 +52,8 @@ func (p *progress) begin(phase job.Phase) {
 	}
 	p.screen = mpb.New(mpb.WithOutput(p.c.Stderr), mpb.WithWidth(min(p.width, 100)))
 	p.bar = p.screen.AddBar(barSteps,
-		mpb.PrependDecorators(decor.Name(phase.Name)),
+		// The terminal's echo of Ctrl-C moves the cursor, so each frame returns it.
+		mpb.PrependDecorators(decor.Meta(decor.Name(phase.Name), func(name string) string { return "\r" + name })),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -104,8 +105,17 @@ func (p *progress) describe(wide bool) string {
 	return items
 }
 
+// Write prints above the bar, whose next frame would otherwise erase the line.
+func (p *progress) Write(line []byte) (int, error) {
+	if p.bar != nil {
+		return p.screen.Write(line)
+	}
+	return p.c.Stderr.Write(line)
+}
+
 func (p *progress) close() {
 	if p.bar != nil {
+		fmt.Fprint(p.c.Stderr, "\r")
 		p.bar.Abort(true)
 		p.screen.Wait()
 		p.bar = nil

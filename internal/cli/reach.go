@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -59,7 +60,7 @@ func (c *command) archiveStore(ctx context.Context, location string) (store.Stor
 
 // archiveEnv returns the surroundings of a job that never calls DynamoDB.
 func (c *command) archiveEnv(ctx context.Context, archive string) (env job.Env, err error) {
-	env = job.Env{Clock: c.Clock, Log: c.logger(), OpenStore: c.opener(ctx, "", "")}
+	env = job.Env{Clock: c.Clock, Log: warningsTo(c.Stderr), OpenStore: c.opener(ctx, "", "")}
 	env.Archive, err = c.archiveStore(ctx, archive)
 	return env, err
 }
@@ -70,14 +71,17 @@ func (c *command) env(ctx context.Context, table, archive string) (job.Env, erro
 	if err != nil {
 		return job.Env{}, err
 	}
-	env := awsenv.Env(cfg, c.Clock, c.logger())
+	env := awsenv.Env(cfg, c.Clock, warningsTo(c.Stderr))
 	env.Table = table
+	if c.found != nil { // so that an estimate is of what the stack would do
+		env.Caps = c.found.Caps
+	}
 	if archive != "" {
 		env.Archive, err = c.archiveStore(ctx, archive)
 	}
 	return env, err
 }
 
-func (c *command) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(c.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
+func warningsTo(w io.Writer) *slog.Logger {
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelWarn}))
 }

@@ -40,7 +40,7 @@ func (c *command) runHere(ctx context.Context, env job.Env, name, id string, inp
 	}
 	bar := c.newProgress()
 	defer bar.close()
-	env.OnProgress = bar.count
+	env.OnProgress, env.Log = bar.count, warningsTo(bar)
 
 	result, failure := job.Runner{Clock: env.Clock, OnPhase: bar.begin, OnStep: bar.step}.Run(ctx, kind.New(env), id, input)
 	output, err := json.Marshal(result)

@@ -37,7 +37,7 @@ is set, and otherwise its warm throughput.`,
   tidemark snapshot orders ./archive --max-rcu 50% --dry-run
   tidemark snapshot orders ./archive --resume
   tidemark snapshot orders ./archive --filter '#s = :s' --names '{"#s":"status"}' --values '{":s":"open"}'
-  tidemark snapshot --stack orders-history`,
+  tidemark snapshot --stack tidemark-orders`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, tableOperand, archiveOperand)
@@ -55,7 +55,7 @@ is set, and otherwise its warm throughput.`,
 		},
 	}
 	countFlag(verb, &request.TotalSegments, "segments", "how many parts to divide the scan into (default: by the table's size)")
-	countFlag(verb, &request.Concurrency, "concurrency", "how many segments to read at once (default: by the budget, up to 16)")
+	countFlag(verb, &request.Concurrency, "concurrency", "how many segments to read at once (default: by the budget, up to 16 or the stack's cap)")
 	countFlag(verb, &request.PageLimit, "page-limit", "the most items to evaluate in one call")
 	flags := verb.Flags()
 	flags.Var(&request.MaxRCU, "max-rcu", "read units a second, or a share of the table's capacity (default 25%)")
@@ -77,7 +77,7 @@ is set, and otherwise its warm throughput.`,
 func (c *command) takeSnapshot(ctx context.Context, env job.Env, request snapshot.Request) error {
 	var r snapshot.Result
 	err := c.runJob(ctx, env, snapshot.Name, job.NewID(c.Clock.Now()), request, &r)
-	if errors.Is(err, errInterrupted) {
+	if errors.Is(err, errInterrupted) && c.stack == "" { // on a stack it has not stopped
 		return fmt.Errorf("%w; the same command with --resume carries on", err)
 	} else if err != nil {
 		return err

@@ -17,7 +17,12 @@ import (
 	"github.com/tidemark-db/tidemark/internal/machine"
 )
 
-const pollEvery = time.Second
+const (
+	pollEvery = time.Second
+	// DescribeExecution is eventually consistent: for this many polls it may not
+	// know of an execution, or of how one ended.
+	stalePolls = 30
+)
 
 // Execution is a job's run on the state machine.
 type Execution struct {
@@ -76,7 +81,7 @@ func withFields(request json.RawMessage, fields map[string]any) (string, error) 
 // job.Runner, a failed job may have one too. Ending ctx leaves the execution running.
 func (e Execution) Wait(ctx context.Context, c clock.Clock, show func(Progress)) (json.RawMessage, error) {
 	for {
-		out, err := e.describe(ctx)
+		out, err := e.settled(ctx, c)
 		if err != nil {
 			return nil, err
 		}
@@ -101,6 +106,25 @@ func (e Execution) Wait(ctx context.Context, c clock.Clock, show func(Progress))
 			return nil, err
 		}
 	}
+}
+
+// settled describes an execution that is known to exist.
+func (e Execution) settled(ctx context.Context, c clock.Clock) (*sfn.DescribeExecutionOutput, error) {
+	for range stalePolls {
+		out, err := e.describe(ctx)
+		_, stale := errors.AsType[*types.ExecutionDoesNotExist](err)
+		if err == nil {
+			stale = out.Status == types.ExecutionStatusSucceeded && out.Output == nil ||
+				out.Status == types.ExecutionStatusFailed && out.Error == nil
+		}
+		if !stale {
+			return out, err
+		}
+		if err := c.Sleep(ctx, pollEvery); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("the outcome of execution %s is not known; look it up in Step Functions", e.ARN)
 }
 
 func (e Execution) describe(ctx context.Context) (*sfn.DescribeExecutionOutput, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/job"
 )
 
 // Stack is a deployment of template.yaml.
@@ -21,6 +23,7 @@ type Stack struct {
 	Table         string
 	Archive       string
 	ArchiveRegion string
+	Caps          job.Caps
 
 	machine string // the state machine's ARN
 	sfn     *sfn.Client
@@ -35,13 +38,18 @@ func Find(ctx context.Context, cfg aws.Config, name string) (*Stack, error) {
 	if err != nil {
 		return nil, fmt.Errorf("stack %s: %w", name, err)
 	}
-	outputs := map[string]string{}
+	outputs, parameters := map[string]string{}, map[string]string{}
 	for _, stack := range out.Stacks {
+		for _, parameter := range stack.Parameters {
+			parameters[aws.ToString(parameter.ParameterKey)] = aws.ToString(parameter.ParameterValue)
+		}
 		for _, output := range stack.Outputs {
 			outputs[aws.ToString(output.OutputKey)] = aws.ToString(output.OutputValue)
 		}
 	}
-	s := &Stack{name, outputs["Table"], outputs["Archive"], outputs["ArchiveRegion"], outputs["StateMachine"], sfn.NewFromConfig(cfg)}
+	caps := job.Caps{ReadUnits: parameters["MaxReadUnits"], WriteUnits: parameters["MaxWriteUnits"]}
+	caps.Concurrency, _ = strconv.Atoi(parameters["MaxConcurrency"]) // the functions refuse what is no number
+	s := &Stack{name, outputs["Table"], outputs["Archive"], outputs["ArchiveRegion"], caps, outputs["StateMachine"], sfn.NewFromConfig(cfg)}
 	if s.Table == "" || s.Archive == "" || s.machine == "" {
 		return nil, fault.Usagef("stack %s is not Tidemark's, or is still being created: it lacks the outputs Table, Archive and StateMachine", name)
 	}
