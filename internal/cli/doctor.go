@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,6 +42,13 @@ reads one item and at most one stream record, and shows neither.`,
 				return err
 			}
 			options.Profile, options.ArchiveRegion = c.profile, c.archiveRegion
+			if options.OtherAccount = c.archiveProfile != ""; options.OtherAccount {
+				cfg, err := c.awsConfig(ctx, c.archiveProfile, c.archiveRegion)
+				if err != nil {
+					return err
+				}
+				options.ArchiveRegion = cmp.Or(c.archiveRegion, cfg.Region) // the stack knows nothing of the profile
+			}
 			report, err := doctor.Examine(ctx, env, options)
 			if err != nil {
 				return err

@@ -31,7 +31,7 @@ If an import is killed, the same command carries on.`,
 		Example: `  tidemark import orders.jsonl.gz orders --dry-run
   tidemark import s3://exports/AWSDynamoDB/01693685827463-2d8752fd orders --max-wcu 50%
   tidemark import prices.csv products --csv-types price=N --journal ./prices-journal --yes
-  tidemark import s3://uploads/orders/ --stack orders-history`,
+  tidemark import s3://uploads/orders/ --stack tidemark-orders`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, "SOURCE", tableOperand)

@@ -27,7 +27,7 @@ If a restore is killed, the same command carries on.`,
   tidemark restore s3://backups/orders orders-before --at "2026-03-01 14:05"
   tidemark restore s3://backups/orders orders --at 2026-03-01T13:05:00Z --overwrite --dry-run
   tidemark restore s3://backups/orders orders --profile dr --region eu-west-1 --archive-profile backup --archive-region us-east-1
-  tidemark restore orders-copy --stack orders-history`,
+  tidemark restore orders-copy --stack tidemark-orders`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)

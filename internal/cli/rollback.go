@@ -32,7 +32,7 @@ the same command carries on; once it has finished, the same command tries the
 items that it left.`,
 		Example: `  tidemark rollback ./prices-journal --dry-run
   tidemark rollback s3://backups/orders/journals/20260301T140500Z-k3m9xq --yes
-  tidemark rollback 20260301T140500Z-k3m9xq --stack orders-history`,
+  tidemark rollback 20260301T140500Z-k3m9xq --stack tidemark-orders`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, "JOURNAL")

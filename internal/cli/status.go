@@ -18,7 +18,7 @@ func (c *command) statusVerb() *cobra.Command {
 		Long: `Status draws an archive's timeline. It exits 3 if there is a gap that no later
 snapshot has mended, and 4 if the archive lags by more than --max-lag.`,
 		Example: `  tidemark status s3://backups/orders
-  tidemark status --stack orders-history --max-lag 30m --json`,
+  tidemark status --stack tidemark-orders --max-lag 30m --json`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			operands, err := c.operands(verb.Context(), args, archiveOperand)
 			if err != nil {

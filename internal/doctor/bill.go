@@ -16,13 +16,14 @@ const (
 
 // The template's defaults.
 const (
-	snapshotEvery = 7 * day
-	auditEvery    = 15 * time.Minute
-	batchEvery    = 15 * time.Second
-	versionsLast  = 7 * day // what is deleted stays this long in the stack's bucket
-	jobGB         = 1.0     // of memory
-	streamGB      = 0.25
-	monitoring    = price.Dashboard + 7*price.AlarmMetric + 4*price.Metric
+	snapshotEvery  = 7 * day
+	auditEvery     = 15 * time.Minute
+	batchEvery     = 15 * time.Second
+	versionsLast   = 7 * day // what is deleted stays this long in the stack's bucket
+	maxConcurrency = 32
+	jobGB          = 1.0 // of memory
+	streamGB       = 0.25
+	monitoring     = price.Dashboard + 7*price.AlarmMetric + 4*price.Metric
 )
 
 // Guesses, where neither the table nor the template can tell. docs/costs.md lists them.

@@ -26,7 +26,9 @@ func TestTheBillUsesTheTemplatesDefaults(t *testing.T) {
 	if err := yaml.Unmarshal(data, &template); err != nil {
 		t.Fatal(err)
 	}
-	for name, assumed := range map[string]int{"BatchSeconds": int(batchEvery.Seconds()), "CheckMinutes": int(auditEvery.Minutes())} {
+	for name, assumed := range map[string]int{
+		"BatchSeconds": int(batchEvery.Seconds()), "CheckMinutes": int(auditEvery.Minutes()), "MaxConcurrency": maxConcurrency,
+	} {
 		if got := template.Parameters[name].Default; got != assumed {
 			t.Errorf("%s is %v by default, but the bill assumes %d", name, got, assumed)
 		}

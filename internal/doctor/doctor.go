@@ -3,6 +3,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ import (
 type Options struct {
 	Profile       string        // for the deploy line
 	ArchiveRegion string        // of the archive's bucket, if it is not the table's
+	OtherAccount  bool          // the archive is reached with a profile of its own
 	Keep          time.Duration // the history to keep; zero for all of it
 	Writes        float64       // a second, on average; zero to assume a rate
 }
@@ -81,6 +83,7 @@ func Examine(ctx context.Context, env job.Env, options Options) (Report, error) 
 	}
 	blank := env // what a snapshot takes does not depend on the archive's state
 	blank.Archive = store.NewMemory(env.Clock.Now)
+	blank.Caps.Concurrency = cmp.Or(env.Caps.Concurrency, maxConcurrency)
 	forecast, err := snapshot.Estimate(ctx, blank, snapshot.Request{})
 	if err != nil {
 		return Report{}, err
@@ -121,10 +124,10 @@ func (e *exam) checkTable(f snapshot.Forecast) {
 		e.fail("table", fmt.Errorf("its status is %s", status))
 	}
 
-	took := fmt.Sprintf("about %s at the default budget of %s read units a second",
+	took := fmt.Sprintf("about %s at a budget of %s read units a second",
 		when.Span(time.Duration(min(f.Seconds, 1e9))*time.Second), humanize.Commaf(f.MaxRCU))
 	if f.Seconds > snapshotEvery.Seconds() {
-		e.note("snapshot", Warn, "%s, so weekly ones would overlap; raise MaxReadUnits or thin out SnapshotSchedule", took)
+		e.note("snapshot", Warn, "%s, so weekly ones would overlap; raise MaxReadUnits and MaxConcurrency, or thin out SnapshotSchedule", took)
 	} else {
 		e.note("snapshot", OK, "%s", took)
 	}
@@ -160,8 +163,13 @@ func (e *exam) checkArchive(ctx context.Context) (place, bool) {
 	p, err := placeOf(s.String(), e.Table.Name)
 	if err != nil {
 		e.note("archive", Warn, "only the command line can use it: %v", err)
+		return place{}, false
 	}
-	return p, err == nil
+	e.note("archive", OK, "if the bucket is encrypted with a customer key, add ArchiveKeyArn to the deploy; that was not checked")
+	if e.options.OtherAccount {
+		e.note("archive", Warn, "a bucket in another account needs a policy that admits the stack's roles; docs/deploying.md has it")
+	}
+	return p, true
 }
 
 func (e *exam) checkContents(ctx context.Context, s store.Store) error {

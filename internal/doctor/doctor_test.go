@@ -134,6 +134,10 @@ func TestSimilarTablesGetStacksOfTheirOwn(t *testing.T) {
 	}
 }
 
+func TestAnArchiveProfileBringsItsRegionAndAWarning(t *testing.T) {
+	newAccount(t, "", 1).doctor("orders "+archive+" --archive-profile backup", 0, "ArchiveRegion=us-east-1", "needs a policy", "ArchiveKeyArn")
+}
+
 func TestAProfileStaysOneWord(t *testing.T) {
 	newAccount(t, "", 1).run([]string{"doctor", "orders", "--profile", "Ann's $team"}, 0, `--profile 'Ann'\''s $team' `)
 }
