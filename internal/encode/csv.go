@@ -63,9 +63,6 @@ func (c *csvWriter) appendCell(dst []byte, v ddbjson.Value, mixed bool) (_ []byt
 		return append(dst, text...), err // unquoted, so that import can tell it from a string
 	case v.Type == ddbjson.S:
 		text, err := v.Text()
-		if v.Type == ddbjson.B && len(text) > 0 && !notText.Match(text) {
-			return append(dst, text...), err // unquoted, so that an import can tell it from text
-		}
 		return appendText(dst, text), err
 	case v.Type == ddbjson.N:
 		n, err := v.Number()

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/change"
 	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -141,4 +142,51 @@ func TestAFolderThatHoldsAnythingIsLeftAlone(t *testing.T) {
 	if !errors.Is(err, fault.Usage) || !slices.Equal(out.Keys(""), []string{"taken/data/mine.txt"}) {
 		t.Errorf("got %v, and the bucket holds %q", err, out.Keys(""))
 	}
+}
+
+func TestNoCapturedChangeIsPassedOverWhileTheTriggerGoesOn(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Base()
+	w.Prove()
+	w.Clock.Advance(time.Minute)
+	w.Put(0, 8, "captured")
+	w.Must(w.Trigger(sim.TriggerOptions{Window: time.Minute, BatchSize: 4}).Deliver())
+	want := w.Table.Items()[4:]
+
+	// The shard's first batch is stored only after the job has read its second.
+	batches := w.Bucket.Keys(vault.CapturedPrefix)
+	late, _ := w.Bucket.Get(batches[0])
+	w.Bucket.Delete(batches[0])
+	client := w.Client(sim.Hook{After: func(c sim.Call) sim.Fault {
+		if c.Key == batches[1] {
+			w.Bucket.Put(batches[0], late)
+		}
+		return sim.None
+	}})
+	w.Must(runJob(t.Context(), w, client, "late", export.Request{Unproven: true}))
+	w.Same(strings.Join(finished(t, w, "late"), ""), want)
+}
+
+func TestAnOldProvenChangeDoesNotOverrideTheSnapshotOfAnUnprovenState(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Base()
+	w.Put(0, 1, "older")
+	w.Clock.Advance(time.Hour)
+	w.Put(0, 1, "newer")
+	w.Clock.Advance(time.Hour)
+	w.Base()
+	// An audit that is far behind has come only as far as the first change.
+	a, _ := w.Open()
+	file := vault.NewChangeWriter()
+	older, err := change.Parse([]byte(`{"eventName":"INSERT","dynamodb":{"Keys":{"id":{"S":"0"}},"NewImage":` + clitest.Order(0, "older") + `,"SequenceNumber":"1"}}`))
+	w.Must(err)
+	w.Must(file.Add(vault.ShardOrigin{ID: "shard"}, older, w.Clock.Now().Add(-2*time.Hour)))
+	proven, err := a.WriteProven(t.Context(), file, "behind")
+	w.Must(err)
+	_, err = a.Update(t.Context(), func(h *vault.Head) error { h.Append(w.Clock.Now(), proven); return nil })
+	w.Must(err)
+
+	w.Same(w.Run(0, "export", archive, "--unproven").Stdout, w.Table.Items())
+	w.Must(runJob(t.Context(), w, w.Client(), "behind", export.Request{Unproven: true}))
+	w.Same(strings.Join(finished(t, w, "behind"), ""), w.Table.Items())
 }

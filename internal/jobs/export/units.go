@@ -92,9 +92,9 @@ func (r *run) effects(ctx context.Context, part int, _ item.Item) iter.Seq2[stag
 			if err == nil {
 				digest, err = hasher.OfChange(c)
 			}
-			effect = effect.Of(state.Plan, c)
+			effect = effect.Of(r.State.Plan, c)
 			value = stage.Pack(value[:0], digest[:], effect)
-			if !yield(stage.Record{ID: digest[:], Value: value}, err) || err != nil {
+			if !yield(stage.Record{ID: digest[:], Value: value, Fleeting: c.Unproven}, err) || err != nil {
 				return
 			}
 		}
