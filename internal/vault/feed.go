@@ -122,8 +122,12 @@ func (a *Archive) selection(h *Head, f Feed) (w Window, matches func(Change) boo
 
 // gapsIn returns the gaps that touch a window, in the log's order.
 func (h *Head) gapsIn(w Window) []Gap {
+	from := w.From
+	if w.Offset == 0 { // a cursor has still to pass every gap ahead of it, however old
+		from = latest(from, h.Since())
+	}
 	gaps := slices.DeleteFunc(slices.Clone(h.Gaps), func(g Gap) bool {
-		return g.Offset < w.Offset || !g.Overlaps(latest(w.From, h.Since()), cmp.Or(w.To, g.First()))
+		return g.Offset < w.Offset || !g.Overlaps(from, cmp.Or(w.To, g.First()))
 	})
 	slices.SortStableFunc(gaps, func(x, y Gap) int { return cmp.Compare(x.Offset, y.Offset) })
 	return gaps

@@ -20,16 +20,30 @@ type Retired struct {
 }
 
 // Expired returns the snapshots that no time from cutoff on starts from. The
-// newest snapshot is never among them.
+// newest snapshot is never among them, nor is the newest good one.
 func (h *Head) Expired(cutoff time.Time) (ids []string) {
 	base, found := h.Base(cutoff)
+	good := h.lastGood()
 	for _, s := range h.Snapshots {
 		if !found || s.ID == base.ID {
 			break
 		}
-		ids = append(ids, s.ID)
+		if s.ID != good {
+			ids = append(ids, s.ID)
+		}
 	}
 	return ids
+}
+
+// lastGood returns the id of the newest snapshot that a gap has not spoiled from
+// its first second on, if there is one. Without a stream there is nothing to spoil.
+func (h *Head) lastGood() string {
+	for _, s := range slices.Backward(h.Snapshots) {
+		if g, spoiled := h.spoiler(s); s.Replay == nil || !spoiled || g.First().After(s.First()) {
+			return s.ID
+		}
+	}
+	return ""
 }
 
 // Retire takes out some finished and some unfinished snapshots, and then the
@@ -64,9 +78,9 @@ func (h *Head) Retire(now, cutoff time.Time, finished, unfinished []string) {
 }
 
 // outlived reports whether a gap ended before everything that is left, so that
-// it neither spoils a time nor supersedes a change.
+// it spoils no time, supersedes no change and lies ahead of no valid cursor.
 func (h *Head) outlived(g Gap) bool {
-	return g.endedBy(h.Pruned) && g.Offset <= h.Oldest() && h.Mended(g) &&
+	return g.endedBy(h.Pruned) && g.Offset < h.Oldest() && h.Mended(g) &&
 		!slices.ContainsFunc(h.beginnings(), g.To.After) &&
 		!slices.ContainsFunc(h.Log, func(e Extent) bool { return e.Earliest.Before(g.To) })
 }

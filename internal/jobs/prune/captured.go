@@ -30,7 +30,7 @@ func (s *sweeper) provenThrough() (mark time.Time) {
 // the time before coverage, may be the only copy, and stays while the window does.
 func (s *sweeper) captured(ctx context.Context) error {
 	mark := s.provenThrough()
-	return s.each(ctx, vault.CapturedPrefix, func(o store.Object) bool {
+	return s.each(ctx, capturedBatches, func(o store.Object) bool {
 		batch, ok := vault.ParseCaptured(o.Key)
 		if !ok || batch.Latest.After(mark) {
 			return false

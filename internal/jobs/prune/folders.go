@@ -2,13 +2,12 @@ package prune
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/capture"
-	"github.com/tidemark-db/tidemark/internal/job"
-	"github.com/tidemark-db/tidemark/internal/jobs/snapshot"
+	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
@@ -18,18 +17,18 @@ import (
 type activity struct {
 	heard    time.Time // its latest write
 	pinned   time.Time // zero unless it is the state of a job that reads the archive
-	manifest bool
+	labelled bool      // it has a manifest, or a journal's header
 }
 
-// listFolders sums up each folder directly under a prefix, by its name.
-func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]activity, error) {
+// listFolders sums up each of a family's folders, by its id.
+func listFolders(ctx context.Context, s store.Store, files family) (map[string]activity, error) {
 	folders := map[string]activity{}
-	for o, err := range s.List(ctx, prefix) {
+	for o, err := range s.List(ctx, files.prefix) {
 		if err != nil {
 			return nil, err
 		}
-		id, name, inFolder := strings.Cut(strings.TrimPrefix(o.Key, prefix), "/")
-		if !inFolder {
+		id, name, inFolder := strings.Cut(strings.TrimPrefix(o.Key, files.prefix), "/")
+		if !inFolder || !files.has(o) {
 			continue
 		}
 		f := folders[id]
@@ -39,7 +38,7 @@ func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]
 		if name == vault.PinName {
 			f.pinned = o.Modified
 		}
-		f.manifest = f.manifest || name == vault.ManifestName
+		f.labelled = f.labelled || name == vault.ManifestName || name == journal.HeaderKey
 		folders[id] = f
 	}
 	return folders, nil
@@ -55,9 +54,10 @@ func (s *sweeper) list(ctx context.Context, prefix string) (objects []store.Obje
 	return objects, nil
 }
 
-// remove deletes a folder: the object named first before the rest, and the one
-// named last after them.
-func (s *sweeper) remove(ctx context.Context, folder, first, last string) error {
+// remove deletes a family's objects from one of its folders: the object named
+// first before the rest, and the one named last after them.
+func (s *sweeper) remove(ctx context.Context, files family, id, first, last string) error {
+	folder := files.folder(id)
 	objects, err := s.list(ctx, folder)
 	if err != nil {
 		return err
@@ -71,7 +71,9 @@ func (s *sweeper) remove(ctx context.Context, folder, first, last string) error 
 		case last:
 			turn = 2
 		}
-		turns[turn] = append(turns[turn], o)
+		if files.has(o) {
+			turns[turn] = append(turns[turn], o)
+		}
 	}
 	for _, turn := range turns {
 		if err := s.discard(ctx, turn...); err != nil {
@@ -87,7 +89,7 @@ func (s *sweeper) remove(ctx context.Context, folder, first, last string) error 
 // removeJob leaves the plan for last, so that no new plan ever finds the old
 // one's progress.
 func (s *sweeper) removeJob(ctx context.Context, id string) error {
-	return s.remove(ctx, job.StatePrefix(id), "", planKey)
+	return s.remove(ctx, jobFiles, id, "", planKey)
 }
 
 func (s *sweeper) ripeSnapshots() (ids []string) {
@@ -106,7 +108,7 @@ func (s *sweeper) snapshots(ctx context.Context) error {
 		if err := s.removeJob(ctx, id); err != nil {
 			return err
 		}
-		if err := s.remove(ctx, vault.KindSnapshot.Folder(id), vault.ManifestName, ""); err != nil {
+		if err := s.remove(ctx, snapshotFiles, id, vault.ManifestName, ""); err != nil {
 			return err
 		}
 	}
@@ -119,21 +121,31 @@ func (s *sweeper) lastHeard(id string, f activity) time.Time {
 }
 
 // extracts go when they have been out of the window for the grace period, or
-// were abandoned unfinished. No head names them, so age is all there is to go by.
+// were abandoned unfinished. No head retires them, so any job that has pinned
+// the archive may be reading any finished one.
 func (s *sweeper) extracts(ctx context.Context) error {
-	folders, err := listFolders(ctx, s.archive.Store, vault.KindExtract.Prefix())
+	folders, err := listFolders(ctx, s.archive.Store, extractFiles)
 	if err != nil {
 		return err
 	}
-	old := s.KeepFrom.Add(-s.now.Sub(s.horizon))
 	for id, f := range folders {
-		if heard := s.lastHeard(id, f); f.manifest && heard.Before(old) || !f.manifest && s.abandoned(heard) {
-			if err := s.removeJob(ctx, id); err != nil {
+		heard := s.lastHeard(id, f)
+		doomed := !f.labelled && s.abandoned(heard)
+		if f.labelled && !s.pinned && heard.Before(s.KeepFrom.Add(-s.Grace)) {
+			m, err := s.archive.FindManifest(ctx, vault.KindExtract, id)
+			if err != nil && !unreadable(err) {
 				return err
 			}
-			if err := s.remove(ctx, vault.KindExtract.Folder(id), vault.ManifestName, ""); err != nil {
-				return err
-			}
+			doomed = err == nil && m.Kind == vault.KindExtract
+		}
+		if !doomed {
+			continue
+		}
+		if err := s.removeJob(ctx, id); err != nil {
+			return err
+		}
+		if err := s.remove(ctx, extractFiles, id, vault.ManifestName, ""); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -142,18 +154,32 @@ func (s *sweeper) extracts(ctx context.Context) error {
 // journals outlast a short window, since one may belong to a job that can still
 // be resumed or rolled back.
 func (s *sweeper) journals(ctx context.Context) error {
-	folders, err := listFolders(ctx, s.archive.Store, journal.Prefix)
+	folders, err := listFolders(ctx, s.archive.Store, journalFiles)
 	if err != nil {
 		return err
 	}
 	for id, f := range folders {
-		if heard := s.lastHeard(id, f); heard.Before(s.KeepFrom) && s.abandoned(heard) {
-			if err := s.remove(ctx, journal.Prefix+id+"/", journal.HeaderKey, ""); err != nil {
+		if heard := s.lastHeard(id, f); !heard.Before(s.KeepFrom) || !s.abandoned(heard) {
+			continue
+		}
+		if f.labelled {
+			if _, err := journal.Open(ctx, store.Sub(s.archive.Store, journalFiles.folder(id))); unreadable(err) {
+				continue
+			} else if err != nil {
 				return err
 			}
 		}
+		if err := s.remove(ctx, journalFiles, id, journal.HeaderKey, ""); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// unreadable reports whether a folder's label is gone, or is not one that this
+// release wrote.
+func unreadable(err error) bool {
+	return errors.Is(err, store.ErrNotFound) || errors.Is(err, fault.Damage) || errors.Is(err, fault.Usage)
 }
 
 // jobStates clears the jobs that have finished or been abandoned. That of an
@@ -175,8 +201,8 @@ func (s *sweeper) jobStates(ctx context.Context) error {
 // trigger's bookmarks in shards that have expired, and the ids of old extracts.
 func (s *sweeper) hints(ctx context.Context) error {
 	const shardLife = 2 * 24 * time.Hour
-	if err := s.each(ctx, capture.BookmarkPrefix, func(o store.Object) bool { return s.now.Sub(o.Modified) > shardLife }); err != nil {
+	if err := s.each(ctx, bookmarks, func(o store.Object) bool { return s.now.Sub(o.Modified) > shardLife }); err != nil {
 		return err
 	}
-	return s.each(ctx, snapshot.ExtractIDsPrefix, func(o store.Object) bool { return s.abandoned(o.Modified) && o.Modified.Before(s.KeepFrom) })
+	return s.each(ctx, extractIDs, func(o store.Object) bool { return s.abandoned(o.Modified) && o.Modified.Before(s.KeepFrom) })
 }

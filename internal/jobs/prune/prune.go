@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -132,15 +133,16 @@ func (r *run) abandonedSnapshots(ctx context.Context, h *vault.Head) (ids []stri
 }
 
 // retire applies the plan to the head as it is now. It retires no snapshot but
-// those that the check has shown to be spare.
+// those that the check has shown to be spare, and that still are.
 func (r *run) retire(ctx context.Context) (*vault.Head, error) {
 	return r.archive.Update(ctx, func(h *vault.Head) error {
 		still, err := r.abandonedSnapshots(ctx, h) // one may have been resumed since
 		if err != nil {
 			return err
 		}
+		spare := slices.DeleteFunc(h.Expired(r.KeepFrom), func(id string) bool { return !slices.Contains(r.Finished, id) })
 		now := r.env.Clock.Now()
-		h.Retire(now, r.KeepFrom, r.Finished, still)
+		h.Retire(now, r.KeepFrom, spare, still)
 		return r.archive.Fold(ctx, h, now)
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
-	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -35,7 +34,8 @@ type sweeper struct {
 	until time.Time
 	dry   bool // count, and delete nothing
 
-	jobs map[string]activity
+	jobs   map[string]activity
+	pinned bool // by a job that is not abandoned
 	// horizon is the time by which a thing must have been retired to be deleted.
 	horizon time.Time
 	queue   []store.Object
@@ -47,12 +47,12 @@ type sweeper struct {
 func (r *run) newSweeper(ctx context.Context, head *vault.Head) (s *sweeper, err error) {
 	s = &sweeper{run: r, head: head, now: r.env.Clock.Now()}
 	s.horizon = s.now.Add(-r.Grace)
-	if s.jobs, err = listFolders(ctx, r.archive.Store, job.StatesPrefix); err != nil {
+	if s.jobs, err = listFolders(ctx, r.archive.Store, jobFiles); err != nil {
 		return nil, err
 	}
 	for _, j := range s.jobs {
-		if pinned := j.pinned.Add(-skew); !j.pinned.IsZero() && !s.abandoned(j.heard) && pinned.Before(s.horizon) {
-			s.horizon = pinned
+		if !j.pinned.IsZero() && !s.abandoned(j.heard) {
+			s.pinned, s.horizon = true, slices.MinFunc([]time.Time{s.horizon, j.pinned.Add(-skew)}, time.Time.Compare)
 		}
 	}
 	return s, nil
@@ -117,10 +117,10 @@ func (s *sweeper) flush(ctx context.Context) error {
 	return errTimeUp
 }
 
-// each deletes the objects under a prefix that doomed picks.
-func (s *sweeper) each(ctx context.Context, prefix string, doomed func(store.Object) bool) error {
-	for o, err := range s.archive.Store.List(ctx, prefix) {
-		if err == nil && doomed(o) {
+// each deletes those of a family's objects that doomed picks.
+func (s *sweeper) each(ctx context.Context, objects family, doomed func(store.Object) bool) error {
+	for o, err := range s.archive.Store.List(ctx, objects.prefix) {
+		if err == nil && objects.has(o) && doomed(o) {
 			err = s.discard(ctx, o)
 		}
 		if err != nil {
@@ -148,10 +148,10 @@ func (s *sweeper) log(ctx context.Context) error {
 	doomed := func(o store.Object) bool {
 		return !live[o.Key] && (spent[o.Key] || o.Modified.Before(s.horizon) && s.now.Sub(o.Modified) > orphanAge)
 	}
-	if err := s.each(ctx, vault.IndexPrefix, doomed); err != nil {
+	if err := s.each(ctx, indexes, doomed); err != nil {
 		return err
 	}
-	return s.each(ctx, vault.ProvenPrefix, doomed)
+	return s.each(ctx, provenFiles, doomed)
 }
 
 // name adds the keys of extents and of all that is under them. A retired index
@@ -190,7 +190,9 @@ func (r *run) forget(ctx context.Context) error {
 	}
 	_, err = r.archive.Update(ctx, func(h *vault.Head) error {
 		h.Retired = slices.DeleteFunc(h.Retired, func(r vault.Retired) bool {
-			return s.ripe(r) && !slices.ContainsFunc(r.Snapshots, func(id string) bool { return !gone[id] })
+			// One that came after the pins were listed may be held by a later pin.
+			seen := slices.ContainsFunc(s.head.Retired, func(old vault.Retired) bool { return old.At.Equal(r.At) })
+			return seen && s.ripe(r) && !slices.ContainsFunc(r.Snapshots, func(id string) bool { return !gone[id] })
 		})
 		return nil
 	})

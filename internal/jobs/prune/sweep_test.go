@@ -1,13 +1,17 @@
 package prune_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/jobs/imports"
 	"github.com/tidemark-db/tidemark/internal/jobs/prune"
+	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 	"github.com/tidemark-db/tidemark/internal/sim"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -59,13 +63,25 @@ func TestAnUnfinishedSnapshotKeepsItsChangesUntilItIsAbandoned(t *testing.T) {
 	w.holds(job.StatePrefix(id), 0)
 }
 
+// importAndRollBack leaves a journal in the archive, with all that one can hold.
+func (w *world) importAndRollBack(id string) {
+	w.AWS.Bucket("in").Put("orders.json", []byte(`{"Item":`+clitest.Order(0, "imported")+"}\n"))
+	runner := job.Runner{Clock: w.Clock}
+	_, err := runner.Run(w.t.Context(), imports.New(w.Env()), id, []byte(`{"source":"s3://in/orders.json"}`))
+	w.Must(err)
+	_, err = runner.Run(w.t.Context(), rollback.New(w.Env()), "back", fmt.Appendf(nil, `{"journal":%q}`, id))
+	w.Must(err)
+}
+
 func TestLeftoversGoWhenTheyAreOldAndPointersGoFirst(t *testing.T) {
 	w := days(t, 1)
 	extract := "extracts/" + w.Base("--projection", "id") + "/"
-	orphan := vault.ProvenPrefix + "2026-03-02/00/killed.json.gz"
+	orphan := vault.ProvenPrefix + "2026-03-02/00/killed_" + strings.Repeat("0", 24) + ".json.gz"
+	w.importAndRollBack("j")
+	journal := len(w.Bucket.Keys("journals/j/"))
 	for _, key := range []string{
-		"journals/j/0.json", "journals/j/journal.json", "state/jobs/j/plan.json", "state/jobs/j/progress",
-		"extracts/unfinished/data/0.json.gz", "snapshots/unknown/manifest.json", "notes.txt", orphan,
+		"state/jobs/k/plan.json", "state/jobs/k/progress",
+		"extracts/unfinished/data/000000-000000.json.gz", "snapshots/unknown/manifest.json", "notes.txt", orphan,
 	} {
 		w.Bucket.Put(key, []byte("x"))
 	}
@@ -79,19 +95,19 @@ func TestLeftoversGoWhenTheyAreOldAndPointersGoFirst(t *testing.T) {
 	w.holds(extract, 0)
 	w.holds("state/captured/", 0)
 	w.holds("extracts/unfinished/", 1)
-	w.holds("journals/", 2)
-	w.holds("state/jobs/j/", 2)
+	w.holds("journals/", journal)
+	w.holds("state/jobs/k/", 2)
 
 	w.idle(prune.Abandoned)
 	w.Hook(sim.Hook{Before: func(c sim.Call) sim.Fault {
-		pointer := map[string]string{"journals/j/0.json": "journals/j/journal.json", "state/jobs/j/plan.json": "state/jobs/j/progress"}[c.Key]
+		pointer := map[string]string{"journals/j/end.json": "journals/j/journal.json", "state/jobs/k/plan.json": "state/jobs/k/progress"}[c.Key]
 		if _, found := w.Bucket.Get(pointer); c.Op == "DeleteObject" && found {
 			t.Errorf("%s went before %s", c.Key, pointer)
 		}
 		return sim.None
 	}})
 	w.prune("1d")
-	for prefix, want := range map[string]int{"extracts/": 0, "journals/": 0, "state/jobs/j/": 0, "snapshots/unknown/": 1, "notes.txt": 1} {
+	for prefix, want := range map[string]int{"extracts/": 0, "journals/": 0, "state/jobs/j/": 0, "state/jobs/k/": 0, "state/extracts/": 0, "snapshots/unknown/": 1, "notes.txt": 1} {
 		w.holds(prefix, want)
 	}
 }
