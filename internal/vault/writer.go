@@ -2,8 +2,10 @@ package vault
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/change"
@@ -79,8 +81,9 @@ func (w *ChangeWriter) store(ctx context.Context, s store.Store, prefix, name st
 	return e, store.Create(ctx, s, e.Key, data)
 }
 
-// WriteProven stores the file for [Head.Append]. The job's id goes into its
-// name, so that it can never be an old twin that a prune is about to delete.
+// WriteProven stores the file for [Head.Append]. Its name is new every time,
+// even for a job that is redriven, so that it is never an old twin that a prune
+// is about to delete.
 func (a *Archive) WriteProven(ctx context.Context, w *ChangeWriter, jobID string) (Extent, error) {
-	return w.store(ctx, a.Store, ProvenPrefix, jobID)
+	return w.store(ctx, a.Store, ProvenPrefix, jobID+"-"+strings.ToLower(rand.Text()[:8]))
 }

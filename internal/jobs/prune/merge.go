@@ -2,7 +2,6 @@ package prune
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -32,7 +31,7 @@ func (r *run) merge(ctx context.Context, unit job.Unit, until time.Time) (total 
 			continue
 		}
 		began := r.env.Clock.Now()
-		m := merger{run: r, until: until, name: fmt.Sprintf("%s-%d", r.id, began.Unix())}
+		m := merger{run: r, until: until}
 		merged, err := m.rewrite(ctx, old)
 		if err != nil {
 			return total, err
@@ -65,7 +64,6 @@ func (r *run) merge(ctx context.Context, unit job.Unit, until time.Time) (total 
 type merger struct {
 	*run
 	Tally
-	name  string
 	until time.Time
 	dry   bool // count, and write nothing
 }
@@ -135,7 +133,7 @@ func (m *merger) join(ctx context.Context, files []vault.Extent) (vault.Extent, 
 		}
 		i++
 	}
-	joined, err := m.archive.WriteProven(ctx, w, m.name)
+	joined, err := m.archive.WriteProven(ctx, w, m.id)
 	joined.Offset, joined.Proven = files[0].Offset, files[0].Proven
 	return joined, err
 }

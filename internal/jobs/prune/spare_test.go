@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/change"
 	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/prune"
@@ -103,4 +104,24 @@ func TestNoSilentGapForACursorAtTheEdgeOfWhatWasPruned(t *testing.T) {
 	w.idle(day)
 	w.prune("1h", "--grace", "0s")
 	w.Run(3, "changes", archive, "--after", cursor).Says("may have been lost")
+}
+
+func TestARedrivenAuditsFileIsNotTakenForItsFirstTrysOrphan(t *testing.T) {
+	w := days(t, 1)
+	a, _ := w.Open()
+	record, err := change.Parse([]byte(`{"eventName":"REMOVE","dynamodb":{"ApproximateCreationDateTime":1772323200,"Keys":{"id":{"S":"0"}},"SequenceNumber":"1"}}`))
+	w.Must(err)
+	try := func() string {
+		file := vault.NewChangeWriter()
+		w.Must(file.Add(vault.ShardOrigin{ID: "shard"}, record, w.Clock.Now()))
+		stored, err := a.WriteProven(t.Context(), file, "audit")
+		w.Must(err)
+		return stored.Key
+	}
+	orphan := try()
+	w.Clock.Advance(13 * time.Hour)
+	aboutToBeEntered := try()
+	w.prune("35d")
+	w.holds(orphan, 0)
+	w.holds(aboutToBeEntered, 1)
 }
