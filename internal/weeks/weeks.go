@@ -59,10 +59,8 @@ func (w *Week) Live(ctx context.Context) error {
 		return err
 	}
 	for end := w.AWS.Clock.Now().Add(length); w.AWS.Clock.Now().Before(end); {
-		if !w.Healthy && w.chance(0.02) {
-			if err := w.missAGeneration(ctx); err != nil {
-				return err
-			}
+		if err := w.misfortune(ctx); err != nil {
+			return err
 		}
 		w.pass(w.absence())
 		if err := w.tend(ctx); err != nil {
@@ -162,35 +160,6 @@ func (w *Week) pass(d time.Duration) {
 		w.Table.Stream().Rollover(open[w.rand.IntN(len(open))])
 		w.writer.burst()
 	}
-}
-
-// missAGeneration has the reader finish every shard before any child is listed,
-// and then stay away until those children have expired.
-func (w *Week) missAGeneration(ctx context.Context) error {
-	stream, usual := w.Table.Stream(), time.Duration(0)
-	stream.Tune(func(o *sim.StreamOptions) { usual, o.ChildLag = o.ChildLag, time.Hour })
-	for _, id := range stream.Open() {
-		stream.Rollover(id)
-	}
-	err := w.Audit(ctx)
-	stream.Tune(func(o *sim.StreamOptions) { o.ChildLag = usual })
-	w.pass(32 * time.Hour)
-	return err
-}
-
-func (w *Week) disturbStream() {
-	if len(w.Table.Stream().Open()) > 0 {
-		w.Table.DisableStream()
-		w.writer.burst()
-	}
-	if w.chance(0.6) {
-		w.enableStream()
-	}
-}
-
-func (w *Week) enableStream() {
-	w.Table.EnableStream(sim.BothImages)
-	w.mapTrigger(context.Background())
 }
 
 func (w *Week) describeStream(ctx context.Context) (string, error) {

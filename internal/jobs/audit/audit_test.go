@@ -118,6 +118,22 @@ func TestStepsWithNoTimeLeftStillGetThroughABacklog(t *testing.T) {
 	wantEveryChangeOnce(t, w)
 }
 
+// The reader logs an old value from the edge of the trim horizon, and the next
+// one is trimmed before it comes back. Only the snapshot has that one.
+func TestExactAReplaySkipsWhatPrecedesALossBeforeTheScan(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{Streams: sim.StreamOptions{PageLimit: 1}})
+	w.Table.Put(`{"id":{"S":"a"},"v":{"S":"old"}}`, `{"id":{"S":"a"},"v":{"S":"new"}}`)
+	w.Clock.Advance(sim.Retention - 10*time.Minute)
+	w.Snapshot()
+	w.Hook(sim.Hook{After: sim.Nth(1, sim.IsOp("GetRecords"), func(sim.Call) sim.Fault {
+		w.Clock.Advance(20 * time.Minute)
+		return sim.None
+	})})
+	w.Sync(0).Says("Logged 1 change.")
+	w.Run(0, "changes", clitest.Archive).Says("old")
+	w.Run(0, "export", clitest.Archive).Says(`"v":{"S":"new"}`)
+}
+
 func TestTheLogKeepsEachShardsStreamAndParent(t *testing.T) {
 	w := busyWorld(t)
 	w.Sync(0)
