@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,6 +18,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/jobs/undo"
 	"github.com/tidemark-db/tidemark/internal/journal"
 	"github.com/tidemark-db/tidemark/internal/loader"
+	"github.com/tidemark-db/tidemark/internal/outfile"
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
@@ -84,7 +84,7 @@ func checkNames(attributes []string) error {
 	return nil
 }
 
-// checkPlanOut refuses, before any work is done, a place that writePlan must not replace.
+// checkPlanOut refuses, before any work is done, a place that cannot hold a plan.
 func checkPlanOut(name string) error {
 	if info, err := os.Lstat(name); name == "-" || strings.Contains(name, "://") || err == nil && !info.Mode().IsRegular() {
 		return fault.Usagef("--plan-out %s: name a plain local file, not a folder, link, pipe, device or URL", name)
@@ -213,21 +213,15 @@ func valueText(v ddbjson.Value) []rune {
 
 // writePlan writes a dry run's changes to a file, which appears whole or not at all.
 func (c *command) writePlan(ctx context.Context, changes, name string) error {
-	file, err := os.CreateTemp(filepath.Dir(name), ".plan-")
-	if err != nil {
-		return fault.Usagef("--plan-out %s: %w", name, err)
-	}
-	defer os.Remove(file.Name())
-	buffer := bufio.NewWriter(file)
-	err = c.eachEntry(ctx, changes, func(e journal.Entry) error {
-		line, err := undo.LineOf(e).Append(nil)
-		if err == nil {
-			_, err = buffer.Write(line)
-		}
-		return err
+	return outfile.Replace(name, func(file io.Writer) error {
+		buffer := bufio.NewWriter(file)
+		err := c.eachEntry(ctx, changes, func(e journal.Entry) error {
+			line, err := undo.LineOf(e).Append(nil)
+			if err == nil {
+				_, err = buffer.Write(line)
+			}
+			return err
+		})
+		return errors.Join(err, buffer.Flush())
 	})
-	if err := errors.Join(err, buffer.Flush(), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), name)
 }

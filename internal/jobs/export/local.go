@@ -5,16 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"io/fs"
 	"iter"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/tidemark-db/tidemark/internal/encode"
-	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/outfile"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 	"github.com/tidemark-db/tidemark/pkg/item"
@@ -92,7 +89,7 @@ func (l Local) ToWriter(ctx context.Context, w io.Writer) (Result, error) {
 // ToFile writes the export to a file, with gzip if its name ends in .gz. The
 // file appears, or replaces an older one, only once it is whole.
 func (l Local) ToFile(ctx context.Context, name string) (result Result, err error) {
-	err = replaceFile(name, func(w io.Writer) (err error) {
+	err = outfile.Replace(name, func(w io.Writer) (err error) {
 		if !strings.HasSuffix(name, ".gz") {
 			result, err = l.ToWriter(ctx, w)
 			return err
@@ -109,37 +106,6 @@ func (l Local) ToFile(ctx context.Context, name string) (result Result, err erro
 func newGzip(w io.Writer) *gzip.Writer {
 	z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // fails only for an unknown level
 	return z
-}
-
-func replaceFile(name string, write func(io.Writer) error) error {
-	old, err := os.Stat(name)
-	if err == nil && !old.Mode().IsRegular() { // a pipe or a device must not be replaced
-		f, err := os.OpenFile(name, os.O_WRONLY, 0)
-		if err != nil {
-			return err
-		}
-		return errors.Join(write(f), f.Close())
-	}
-	mode := fs.FileMode(0o666)
-	if err == nil {
-		mode = old.Mode().Perm()
-		if name, err = filepath.EvalSymlinks(name); err != nil {
-			return err
-		}
-	}
-	partial := filepath.Join(filepath.Dir(name), ".tidemark-"+rand.Text()[:8]+".partial")
-	f, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return fault.Usagef("cannot write %s: %w", name, errors.Unwrap(err))
-	}
-	defer os.Remove(partial)
-	if err = write(f); err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial, name)
 }
 
 // ToFolder writes the export into an empty folder or prefix, and empties it
