@@ -26,9 +26,9 @@ func plainScan(b *testing.B, env []string, mode string, table bench.Table) bench
 // beside the plain SDK path and the floor, neither of which stores anything.
 func BenchmarkSnapshot(b *testing.B) {
 	tidemark := bench.Build(b, "cmd/tidemark")
-	for _, size := range []int{100, bench.OrderBytes, 100_000} {
-		b.Run(fmt.Sprintf("%d-byte items", size), func(b *testing.B) {
-			table := bench.Table{ItemBytes: size, Segments: 4, PagesPerSegment: 64}
+	for _, c := range []struct{ size, megabytes int }{{100, 256}, {bench.OrderBytes, 256}, {bench.OrderBytes, 1024}, {100_000, 256}} {
+		b.Run(fmt.Sprintf("%d MB of %d-byte items", c.megabytes, c.size), func(b *testing.B) {
+			table := bench.Table{ItemBytes: c.size, Segments: 4, PagesPerSegment: c.megabytes / 4}
 			env := (&bench.Server{Operations: table.Operations(), Discard: "/data/"}).Start(b)
 			var ours, sdk, floor bench.Usage
 			runs := 0

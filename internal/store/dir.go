@@ -81,7 +81,7 @@ func (d *Dir) Put(ctx context.Context, key string, data []byte, cond Condition) 
 	defer os.Remove(staged)
 
 	return d.locked(func() error {
-		if cond != Always {
+		if !cond.always() {
 			_, current, err := d.Get(ctx, key)
 			if err != nil && !errors.Is(err, ErrNotFound) {
 				return err

@@ -3,6 +3,8 @@ package store
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -12,8 +14,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -79,7 +83,13 @@ func (s *S3) Put(ctx context.Context, key string, data []byte, cond Condition) e
 	} else if cond.version != "" {
 		in.IfMatch = &cond.version
 	}
+	if sum, err := hex.DecodeString(cond.sum); err == nil && len(sum) > 0 {
+		in.ChecksumSHA256 = new(base64.StdEncoding.EncodeToString(sum))
+	}
 	_, err := s.client.PutObject(ctx, in, func(o *s3.Options) {
+		if in.ChecksumSHA256 != nil {
+			o.APIOptions = append(o.APIOptions, signWith(cond.sum))
+		}
 		// A 409 says only that two conditional writes overlapped, not who won.
 		o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict")
 	})
@@ -88,6 +98,18 @@ func (s *S3) Put(ctx context.Context, key string, data []byte, cond Condition) e
 		return fmt.Errorf("%s: %w", Locate(s, key), ErrConflict)
 	}
 	return err
+}
+
+// signWith gives the signer the body's SHA-256, which it would otherwise take again.
+func signWith(sum string) func(*middleware.Stack) error {
+	set := func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (
+		middleware.InitializeOutput, middleware.Metadata, error,
+	) {
+		return next.HandleInitialize(v4.SetPayloadHash(ctx, sum), in)
+	}
+	return func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("KnownPayloadHash", set), middleware.After)
+	}
 }
 
 // List implements Store.

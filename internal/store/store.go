@@ -47,6 +47,15 @@ type Object struct {
 type Condition struct {
 	absent  bool
 	version string
+	sum     string
+}
+
+// AndSum adds that the object must arrive with the [Checksum] that its writer
+// has taken. S3 then checks the very sum that the archive will rely on, and the
+// SDK need take none of its own.
+func (c Condition) AndSum(sum string) Condition {
+	c.sum = sum
+	return c
 }
 
 // The conditions that need no earlier Get.
@@ -55,9 +64,11 @@ var (
 	IfAbsent = Condition{absent: true}
 )
 
+func (c Condition) always() bool { return !c.absent && c.version == "" }
+
 // holds judges c against an object's version, which is empty if it is absent.
 func (c Condition) holds(version string) bool {
-	return c == Always || c.version == version
+	return c.always() || c.version == version
 }
 
 // Create writes an object unless its key is taken, and reports success either

@@ -143,6 +143,37 @@ func TestAnUpdateSurvivesAnOverlapAndALostReply(t *testing.T) {
 	}
 }
 
+// watching keeps the headers of the last request.
+type watching struct {
+	aws.HTTPClient
+	header http.Header
+}
+
+func (w *watching) Do(r *http.Request) (*http.Response, error) {
+	w.header = r.Header
+	return w.HTTPClient.Do(r)
+}
+
+func TestS3IsGivenTheWritersOwnChecksum(t *testing.T) {
+	world := sim.New(sim.Options{})
+	world.Bucket("bucket")
+	cfg := world.Config()
+	sent := &watching{HTTPClient: cfg.HTTPClient}
+	cfg.HTTPClient = sent
+	sum := store.Checksum([]byte("abc"))
+	must(t, store.NewS3(awsenv.S3(cfg), "bucket", "").Put(t.Context(), "key", []byte("abc"), store.IfAbsent.AndSum(sum)))
+	for name, want := range map[string]string{
+		"X-Amz-Checksum-Sha256": "ungWv48Bz+pBQUDeXa4iI7ADYaOWF3qctBD/YfIAFa0=", "X-Amz-Checksum-Crc32": "", "If-None-Match": "*",
+	} {
+		if got := sent.header.Get(name); got != want {
+			t.Errorf("%s = %q, want %q", name, got, want)
+		}
+	}
+	if got := sent.header.Get("X-Amz-Content-Sha256"); got != sum && got != "UNSIGNED-PAYLOAD" {
+		t.Errorf("the request is signed over %q", got)
+	}
+}
+
 // breaking cuts off the first bodies that it passes on.
 type breaking struct {
 	aws.HTTPClient

@@ -78,7 +78,7 @@ func (c *chain) next() (name, key string) {
 func (c *chain) commit(ctx context.Context, data []byte, n note) error {
 	name, key := c.next()
 	own := pack.Describe(name, data, n.Count)
-	err := c.store.Put(ctx, key, data, store.IfAbsent)
+	err := c.store.Put(ctx, key, data, store.IfAbsent.AndSum(own.SHA256))
 	if err == nil {
 		c.add(own, n)
 		return c.save(ctx)
