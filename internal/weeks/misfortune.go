@@ -10,12 +10,10 @@ import (
 // misfortune now and then brings about a sequence of events that chance alone
 // would take too many weeks to.
 func (w *Week) misfortune(ctx context.Context) error {
-	switch {
-	case w.Healthy:
-	case w.chance(0.02):
-		return w.missAGeneration(ctx)
-	case w.chance(0.02):
-		return w.snapshotAcrossALoss(ctx)
+	for _, strike := range []func(context.Context) error{w.missAGeneration, w.snapshotAcrossALoss} {
+		if !w.Healthy && w.chance(0.02) {
+			return strike(ctx)
+		}
 	}
 	return nil
 }
