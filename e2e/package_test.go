@@ -100,7 +100,7 @@ func worksOutsideTheCheckout(t *testing.T, program string) {
 func TestCommandLineInstallsFromAGitURL(t *testing.T) {
 	source, bin := cloned(t), t.TempDir()
 	install := command(t, source, "go", "install", "./cmd/tidemark")
-	install.Env = append(os.Environ(), "GOBIN="+bin)
+	install.Env = append(os.Environ(), "GOBIN="+bin, "GOFLAGS=-trimpath") // a machine's own flags may turn the version off
 	harness.Output(t, install)
 	harness.Must(t, os.RemoveAll(source))
 	worksOutsideTheCheckout(t, filepath.Join(bin, "tidemark"))

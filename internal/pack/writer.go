@@ -52,9 +52,6 @@ func (w *Writer) Lines() int64 { return w.lines }
 // Size returns about how large the file is so far, compressed.
 func (w *Writer) Size() int { return w.body.Len() }
 
-// RawSize returns how large the file is so far, uncompressed.
-func (w *Writer) RawSize() int64 { return w.raw }
-
 // Finish returns the file and begins another. A note, which may be nil, goes
 // into the header's Extra field, where ordinary gzip readers skip it.
 func (w *Writer) Finish(note []byte) ([]byte, error) { return w.FinishIn(nil, note) }
