@@ -14,8 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/tidemark-db/tidemark/e2e/harness"
-	"github.com/tidemark-db/tidemark/internal/jobs/export"
-	"github.com/tidemark-db/tidemark/internal/jobs/prune"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -59,6 +57,7 @@ func TestDuckDBReadsEachFormat(t *testing.T) {
 }
 
 func TestTheDocumentedSQL(t *testing.T) {
+	t.Parallel()
 	table, bucket := world.NewTable(t, byID), "s3://"+world.NewBucket(t)
 	archive := bucket + "/orders"
 	table.Put(t, append(orders(0, 8, "new"), orders(8, 10, "paid")...)...)
@@ -95,28 +94,4 @@ func TestTheDocumentedSQL(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-}
-
-func TestExportAndPruneOnTheStateMachine(t *testing.T) {
-	table, bucket := world.NewTable(t, byID), world.NewBucket(t)
-	table.Put(t, orders(0, 50, "new")...)
-	stack := world.Deploy(t, table.Parameters("ExportTo", bucket+"/", "Keep", "35d"))
-	stack.Run(t, `{}`).Decode(t, new(any))
-	stack.Run(t, `{"job":"audit"}`).Decode(t, new(any))
-	table.Put(t, orders(40, 60, "paid")...)
-	stack.Run(t, `{"job":"audit"}`).Decode(t, new(any))
-
-	var pruned prune.Result
-	stack.Run(t, `{"job":"prune","keep":"35d","grace":"0s"}`).Decode(t, &pruned)
-	var exported export.Result
-	out := "s3://" + bucket + "/today"
-	harness.Must(t, json.Unmarshal([]byte(world.Tidemark(t, "export", "--stack", stack.Name, "--out", out, "--json")), &exported))
-	if exported.Items != 60 || exported.At.IsZero() || pruned.KeepFrom.IsZero() {
-		t.Errorf("got %+v and %+v", exported, pruned)
-	}
-
-	imported := world.NewTable(t, byID)
-	world.Tidemark(t, "import", out, imported.Name, "--journal", t.TempDir(), "--yes")
-	imported.Holds(t, table.Items(t))
-	world.Tidemark(t, "verify", "--stack", stack.Name, "--table", imported.Name)
 }

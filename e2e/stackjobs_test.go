@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-db/tidemark/e2e/harness"
+	"github.com/tidemark-db/tidemark/internal/jobs/export"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -35,14 +37,19 @@ func TestExportAndPruneAsJobsOfTheStack(t *testing.T) {
 	if has("snapshots/"+old.Name) || has("changes/captured/") || !has("snapshots/"+kept.Name) {
 		t.Errorf("after the prune the archive holds %q", keys)
 	}
-	world.Tidemark(t, "verify", "--stack", stack.Name)
 
-	before := len(stack.Calls())
-	world.Tidemark(t, "export", "--stack", stack.Name, "--out", "s3://"+lake+"/today")
-	if count(stack.Calls()[before:], "s3:PutObject") == 0 {
-		t.Error("the export did not run on the stack")
+	before, out := len(stack.Calls()), "s3://"+lake+"/today"
+	var exported export.Result
+	harness.Must(t, json.Unmarshal([]byte(world.Tidemark(t, "export", "--stack", stack.Name, "--out", out, "--json")), &exported))
+	if puts := count(stack.Calls()[before:], "s3:PutObject"); puts == 0 || exported.Items != 159 || exported.At.IsZero() {
+		t.Errorf("the stack wrote %d objects, and the result is %+v", puts, exported)
 	}
-	table.Holds(t, dataItems(t, "s3://"+lake+"/today"))
+	table.Holds(t, dataItems(t, out))
+
+	imported := world.NewTable(t, byID)
+	world.Tidemark(t, "import", out, imported.Name, "--journal", t.TempDir(), "--yes")
+	imported.Holds(t, table.Items(t))
+	world.Tidemark(t, "verify", "--stack", stack.Name, "--table", imported.Name)
 }
 
 func TestTransientErrorIsRetriedByTheStateMachine(t *testing.T) {

@@ -54,6 +54,7 @@ func TestExactSweepAndRollbackOnDynamoDBLocal(t *testing.T) {
 }
 
 func TestSweepOnTheStateMachine(t *testing.T) {
+	t.Parallel()
 	table := world.NewTable(t, byID)
 	stack := world.Deploy(t, table.Parameters("WritableTableArns", table.ARN, "SweepSchedule", "rate(1 hour)"))
 	expired, live := sessions(0, 40, time.Now().Add(-time.Minute)), sessions(40, 60, time.Now().Add(time.Hour))

@@ -66,8 +66,10 @@ func queryIndex(t *testing.T, table, index, attribute, value string) (items []it
 }
 
 func TestExactRestoreOfEveryTypeAndKindOfKey(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"S", "N", "B"} {
 		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
 			schema := item.Schema{Partition: item.Attribute{Name: "pk", Type: kind}, Sort: item.Attribute{Name: "sk", Type: kind}}
 			table, archive := world.NewTable(t, schema, withIndexes), t.TempDir()
 			value := func(digits string) string { return fmt.Sprintf(`{%q:%q}`, kind, digits) } // valid as all three
@@ -148,6 +150,7 @@ func TestOnceImportCarriesOnAfterKill9(t *testing.T) {
 }
 
 func TestAnImportThatFailsOnTheStackLeavesTheTableAsItWas(t *testing.T) {
+	t.Parallel()
 	table, was := world.NewTable(t, byID), orders(0, 100, "old")
 	table.Put(t, was...)
 	inbox := world.NewBucket(t)
@@ -179,6 +182,7 @@ func TestAnImportThatFailsOnTheStackLeavesTheTableAsItWas(t *testing.T) {
 }
 
 func TestUndoAndRestoreOnTheStack(t *testing.T) {
+	t.Parallel()
 	table, good, name := world.NewTable(t, byID), orders(0, 30, "good"), world.Name("restored")
 	table.Put(t, good...)
 	stack := world.Deploy(t, table.Parameters("WritableTableArns", table.ARN+","+harness.TableARN(name)))
