@@ -10,7 +10,26 @@ import (
 	"github.com/tidemark-db/tidemark/internal/clitest"
 	"github.com/tidemark-db/tidemark/internal/sim"
 	"github.com/tidemark-db/tidemark/pkg/archive"
+	"github.com/tidemark-db/tidemark/pkg/item"
 )
+
+func TestAnArchiveKnowsItsTableAndHowFarItIsProven(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Base()
+	a, err := archive.Open(t.Context(), clitest.Archive, awsenv.S3(w.Config()))
+	w.Must(err)
+	if want := (item.Schema{Partition: item.Attribute{Name: "id", Type: "S"}}); a.Table() != clitest.Table || a.Key() != want {
+		t.Errorf("the archive is of table %q with key %+v", a.Table(), a.Key())
+	}
+
+	w.Clock.Advance(time.Hour)
+	proven := w.Prove()
+	w.Clock.Advance(time.Hour)
+	tidemark, err := a.Tidemark(t.Context())
+	if err != nil || !tidemark.Equal(proven) {
+		t.Errorf("got %s and %v, want %s", tidemark, err, proven)
+	}
+}
 
 func TestNoSilentGapAConsumerMeetsAGapInItsPlace(t *testing.T) {
 	w := clitest.New(t, sim.BothImages, sim.Options{})
