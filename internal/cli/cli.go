@@ -63,7 +63,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 
 	parsed := false
 	root.PersistentPreRunE = func(verb *cobra.Command, _ []string) error {
-		err := cmp.Or(verb.ValidateRequiredFlags(), verb.ValidateFlagGroups())
+		err := cmp.Or(verb.ValidateRequiredFlags(), verb.ValidateFlagGroups(), refuseEmpty(verb))
 		parsed = err == nil
 		return err
 	}

@@ -17,6 +17,23 @@ func TestWrongUsageExits2(t *testing.T) {
 	w.Run(2, "status", "s3://no-bucket/x").Says("bucket no-bucket does not exist")
 }
 
+func TestAnEmptyFlagDoesNotPassForAnAbsentOne(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{})
+	w.Snapshot()
+	for line, flags := range map[string]string{
+		"verify s3://archive":                "--table",
+		"export s3://archive":                "--snapshot --out",
+		"snapshot orders s3://archive":       "--index --key-condition --filter --projection",
+		"sweep orders --attribute ends -y":   "--journal --stack",
+		"prune s3://archive --keep 1d --yes": "--grace",
+	} {
+		for flag := range strings.FieldsSeq(flags) {
+			w.Run(2, append(strings.Fields(line), flag, "")...).Says(flag + " cannot be empty")
+		}
+	}
+	w.Run(0, "changes", clitest.Archive, "--after", "")
+}
+
 func TestEveryVerbHasExamples(t *testing.T) {
 	w := clitest.New(t, "", sim.Options{})
 	_, list, _ := strings.Cut(w.Run(0, "--help").Stdout, "Available Commands:")

@@ -11,6 +11,21 @@ import (
 	"github.com/tidemark-db/tidemark/internal/when"
 )
 
+// refuseEmpty refuses a flag whose empty value would pass for its absence. An
+// unset shell variable must not turn a plan into writes, one state into another,
+// or a comparison into a pass. An empty --after is a consumer's first run.
+func refuseEmpty(verb *cobra.Command) error {
+	for _, name := range []string{
+		"apply", "attribute", "attributes", "filter", "grace", "index", "journal", "key-condition",
+		"kms-key", "out", "plan-out", "projection", "snapshot", "stack", "table",
+	} {
+		if f := verb.Flag(name); f != nil && f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
+			return fmt.Errorf("--%s cannot be empty", name)
+		}
+	}
+	return nil
+}
+
 // parsedFlag is a flag whose text a function turns into a value.
 type parsedFlag struct {
 	kind, text string

@@ -39,7 +39,7 @@ If an import is killed, the same command carries on.`,
 				return err
 			}
 			request.Source = operands[0]
-			if err := cmp.Or(notEmpty(verb, "journal"), c.anchor(&request.Source), c.anchor(&request.Journal)); err != nil {
+			if err := cmp.Or(c.anchor(&request.Source), c.anchor(&request.Journal)); err != nil {
 				return err
 			}
 			env, err := c.env(ctx, operands[1], "")

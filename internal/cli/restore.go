@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -32,7 +31,7 @@ If a restore is killed, the same command carries on.`,
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
 			if err == nil {
-				err = cmp.Or(notEmpty(verb, "snapshot", "kms-key", "journal"), c.anchor(&request.Journal))
+				err = c.anchor(&request.Journal)
 			}
 			if err != nil {
 				return err

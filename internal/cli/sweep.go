@@ -41,9 +41,6 @@ sweep is killed, the same command carries on.`,
   tidemark sweep --stack sessions-history`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
-			if verb.Flags().Changed("attribute") && request.Attribute == "" {
-				return fault.Usagef("--attribute needs a name")
-			}
 			env, err := c.env(ctx, "", "")
 			if err != nil {
 				return err

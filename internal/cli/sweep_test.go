@@ -72,7 +72,7 @@ func TestSweepChangesNothingUnlessTold(t *testing.T) {
 		"sweep --yes":                         "expected TABLE... or --all",
 		"sweep carts --all --yes":             "--all goes with neither",
 		"sweep --all --attribute ends --yes":  "attribute",
-		"sweep carts --attribute= --yes":      "--attribute needs a name",
+		"sweep carts --attribute= --yes":      "--attribute cannot be empty",
 		"sweep carts orders --yes":            "table orders has TTL turned off",
 		"sweep carts absent --yes":            "does not exist",
 		"sweep carts --time-limit soon --yes": "not a duration",

@@ -47,8 +47,7 @@ An undo is journaled, so 'tidemark rollback' takes it back.`,
 			ctx := verb.Context()
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
 			if err == nil {
-				err = cmp.Or(notEmpty(verb, "attributes", "plan-out", "apply", "journal"), checkNames(request.Attributes),
-					checkPlanOut(planOut), c.anchor(&request.Apply), c.anchor(&request.Journal))
+				err = cmp.Or(checkNames(request.Attributes), checkPlanOut(planOut), c.anchor(&request.Apply), c.anchor(&request.Journal))
 			}
 			if err != nil {
 				return err

@@ -55,17 +55,6 @@ func (r *loadRun) flags(verb *cobra.Command) {
 	verb.Flags().BoolVar(&r.options.NoJournal, "no-journal", false, "keep no journal: cheaper, but a failure cannot be rolled back")
 }
 
-// notEmpty refuses the named flags if they are given an empty value. An unset
-// shell variable must not turn a plan into writes, or one state into another.
-func notEmpty(verb *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if f := verb.Flag(name); f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
-			return fault.Usagef("--%s cannot be empty", name)
-		}
-	}
-	return nil
-}
-
 // tidy removes the scratch folder.
 func (r *loadRun) tidy() {
 	if r.scratch != "" {
