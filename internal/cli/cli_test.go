@@ -12,7 +12,9 @@ import (
 func TestWrongUsageExits2(t *testing.T) {
 	w := clitest.New(t, "", sim.Options{})
 	w.Run(2, "snapshoot").Says("snapshot")
-	w.Run(2, "status").Says("expected ARCHIVE")
+	w.Run(2, "status").Says("expected ARCHIVE; --help")
+	w.Run(2, "snapshot", clitest.Archive, clitest.Table).Says(`expected TABLE ARCHIVE, but "s3://archive" is not a table's name`)
+	w.Run(2, "restore", clitest.Table, "./archive").Says("expected ARCHIVE TABLE")
 	w.Run(2, "status", clitest.Archive, "--nope").Says("--nope", "tidemark status --help")
 	w.Run(2, "status", "s3://no-bucket/x").Says("bucket no-bucket does not exist")
 }

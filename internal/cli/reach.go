@@ -32,9 +32,20 @@ func (c *command) operands(ctx context.Context, args []string, names ...string) 
 		}
 	}
 	if len(args) != len(names) || slices.Contains(args, "") {
-		return nil, fault.Usagef("expected %s, but got %q", strings.Join(names, " "), args)
+		return nil, wrongOperands(strings.Join(names, " "), args)
+	}
+	// Some verbs take the table first and some last. Of its names, only an ARN has a slash.
+	if i := slices.Index(names, tableOperand); i >= 0 && strings.ContainsAny(args[i], `/\`) && !strings.HasPrefix(args[i], "arn:") {
+		return nil, fault.Usagef("expected %s, but %q is not a table's name", strings.Join(names, " "), args[i])
 	}
 	return args, nil
+}
+
+func wrongOperands(expected string, args []string) error {
+	if len(args) == 0 {
+		return fault.Usagef("expected %s; --help has examples", expected)
+	}
+	return fault.Usagef("expected %s, but got %q", expected, args)
 }
 
 func (c *command) awsConfig(ctx context.Context, profile, region string) (aws.Config, error) {

@@ -79,7 +79,7 @@ func (c *command) tablesToSweep(ctx context.Context, env job.Env, args []string,
 	case len(args) == 0 && c.stack != "":
 		return c.operands(ctx, args, tableOperand)
 	case len(args) == 0 || slices.Contains(args, ""):
-		return nil, fault.Usagef("expected TABLE... or --all, but got %q", args)
+		return nil, wrongOperands("TABLE... or --all", args)
 	}
 	return args, nil
 }
