@@ -105,6 +105,12 @@ difference was found; 4 not yet, so worth trying again.`,
 	flags.StringVar(&c.archiveRegion, "archive-region", "", "AWS region of the archive, if it is not the table's")
 	flags.StringVar(&c.stack, "stack", "", "use this deployed stack's table and archive, and run jobs on its state machine")
 	root.AddCommand(c.verbs()...)
+
+	// Left alone, cobra answers an unknown shell with its help and exit code 0.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.RunE = func(verb *cobra.Command, _ []string) error { return verb.Help() }
+	}
 	return root
 }
 

@@ -12,6 +12,7 @@ import (
 func TestWrongUsageExits2(t *testing.T) {
 	w := clitest.New(t, "", sim.Options{})
 	w.Run(2, "snapshoot").Says("snapshot")
+	w.Run(2, "completion", "ksh").Says("tidemark completion --help")
 	w.Run(2, "status").Says("expected ARCHIVE; --help")
 	w.Run(2, "snapshot", clitest.Archive, clitest.Table).Says(`expected TABLE ARCHIVE, but "s3://archive" is not a table's name`)
 	w.Run(2, "restore", clitest.Table, "./archive").Says("expected ARCHIVE TABLE")
