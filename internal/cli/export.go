@@ -145,7 +145,7 @@ func (e *exporter) report(r export.Result) error {
 	if r.Format == encode.JSON && !e.json {
 		e.note("note: plain JSON shows sets as arrays and binary as text; to import these items again, use dynamodb-json")
 	}
-	text := fmt.Sprintf("Exported %s items: %s", humanize.Comma(r.Items), describeState(r))
+	text := fmt.Sprintf("Exported %s: %s", countItems(r.Items), describeState(r))
 	switch {
 	case e.Out != "":
 		return e.show(r, func(w io.Writer) {
@@ -176,10 +176,10 @@ func (e *exporter) showPlan(ctx context.Context, local export.Local) error {
 	return e.show(plan, func(w io.Writer) {
 		fmt.Fprintf(w, "Would export %s, reading:\n", describeState(export.Result{At: plan.At, Snapshot: plan.Snapshot}))
 		for _, f := range plan.SnapshotFiles {
-			fmt.Fprintf(w, "  %s  %s items, %s\n", f.Key, humanize.Comma(f.Count), bytesText(f.Bytes))
+			fmt.Fprintf(w, "  %s  %s, %s\n", f.Key, countItems(f.Count), bytesText(f.Bytes))
 		}
 		for _, f := range plan.ChangeFiles {
-			fmt.Fprintf(w, "  %s  %s changes, %s\n", f.Key, humanize.Comma(f.Count), bytesText(f.Bytes))
+			fmt.Fprintf(w, "  %s  %s, %s\n", f.Key, counted(f.Count, "change"), bytesText(f.Bytes))
 		}
 		if plan.Unproven {
 			fmt.Fprintln(w, "  and what the trigger has captured since the tidemark")

@@ -20,6 +20,7 @@ func TestSnapshotVerb(t *testing.T) {
 		{`orders`, 0, "of orders: 2 items"},
 		{`orders --resume --json`, 0, `"kind":"snapshot"`},
 		{`orders --filter #n>:n --names {"#n":"n"} --values {":n":1} --json`, 0, `"items":1,"scanned":2`},
+		{`orders --filter n=:n --values {":n":1}`, 0, "of orders: 1 item in"},
 		{`orders --dry-run --segments 64 --max-rcu 10%`, 0, "at up to 1,200 a second"},
 		{`slow --dry-run`, 0, "about 2h"},
 		{`slow`, 0, "--max-rcu raises it"},

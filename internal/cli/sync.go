@@ -8,8 +8,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-db/tidemark/internal/awsenv"
@@ -103,7 +101,7 @@ func (s *syncer) once(ctx context.Context) error {
 		return errors.Join(fault.Damagef("%s; a new snapshot mends this", gaps[0]), err)
 	case err != nil:
 	case result.Behind > 0:
-		return fault.NotYetf("the tidemark is held back by %s that cannot be read yet", english.Plural(result.Behind, "shard", ""))
+		return fault.NotYetf("the tidemark is held back by %s that cannot be read yet", counted(int64(result.Behind), "shard"))
 	case !result.CaughtUp:
 		s.note("The tidemark is held back by a shard whose children are not listed yet.")
 	}
@@ -131,5 +129,5 @@ func describeSync(w io.Writer, r audit.Result) {
 	if !r.Tidemark.IsZero() {
 		tidemark = "The tidemark is " + when.Stamp(r.Tidemark)
 	}
-	fmt.Fprintf(w, "Logged %s %s. %s.\n", humanize.Comma(r.Changes), english.PluralWord(int(r.Changes), "change", ""), tidemark)
+	fmt.Fprintf(w, "Logged %s. %s.\n", counted(r.Changes, "change"), tidemark)
 }

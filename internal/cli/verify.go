@@ -111,8 +111,8 @@ func (v verdict) print(w io.Writer) {
 		}
 		fmt.Fprintf(w, "Gap from %s to %s: %s; %s.\n", when.Stamp(g.From), until, g.Cause, state)
 	}
-	fmt.Fprintf(w, "Checked %s objects (snapshots: %d, extracts: %d, changes: %s). Problems: %d.\n",
-		humanize.Comma(v.Objects), v.Snapshots, v.Extracts, humanize.Comma(v.Changes), len(v.Problems))
+	fmt.Fprintf(w, "Checked %s (snapshots: %d, extracts: %d, changes: %s). Problems: %d.\n",
+		counted(v.Objects, "object"), v.Snapshots, v.Extracts, humanize.Comma(v.Changes), len(v.Problems))
 
 	c := v.Comparison
 	if c == nil {
@@ -124,8 +124,8 @@ func (v verdict) print(w io.Writer) {
 	if more := c.Total() - int64(len(c.Differences)); more > 0 {
 		fmt.Fprintf(w, "and %s more; --max-listed 0 lists them all\n", humanize.Comma(more))
 	}
-	fmt.Fprintf(w, "Compared %s items of %s with %s. Differences: %s.\n",
-		humanize.Comma(c.Items), c.Table, describeState(export.Result{At: c.At, Snapshot: c.Snapshot}), humanize.Comma(c.Total()))
+	fmt.Fprintf(w, "Compared %s of %s with %s. Differences: %s.\n",
+		countItems(c.Items), c.Table, describeState(export.Result{At: c.At, Snapshot: c.Snapshot}), humanize.Comma(c.Total()))
 	if !c.Logged && c.Total() > 0 {
 		fmt.Fprintln(w, "The archive does not log this table's changes, so every write since that state is a difference.")
 	}

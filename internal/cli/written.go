@@ -153,9 +153,11 @@ func conflicted(n int64, dryRun bool, remedy string) error {
 	return fault.Damagef("%s changed since, and left alone%s", countItems(n), remedy)
 }
 
-func countItems(n int64) string {
+func countItems(n int64) string { return counted(n, "item") }
+
+func counted(n int64, noun string) string {
 	if n == 1 {
-		return "1 item"
+		return "1 " + noun
 	}
-	return humanize.Comma(n) + " items"
+	return humanize.Comma(n) + " " + noun + "s"
 }
