@@ -63,8 +63,8 @@ a gap lies in the range, and 4 if the range goes past the tidemark.`,
 	}
 	c.timeFlag(verb, &feed.From, "from", "the first second")
 	c.timeFlag(verb, &feed.To, "to", "the last second")
-	verb.Flags().StringVar(&key, "key", "", "only this item's changes; plain or DynamoDB JSON")
-	verb.Flags().StringVar(&feed.After, "after", "", "only the changes after this cursor")
+	verb.Flags().StringVar(&key, "key", "", "only this item's changes; plain or DynamoDB `JSON`")
+	verb.Flags().StringVar(&feed.After, "after", "", "only the changes after this `CURSOR`")
 	verb.Flags().BoolVar(&feed.Unproven, "unproven", false, "go on into what is captured but not yet proven")
 	verb.Flags().BoolVar(&feed.Captured, "captured", false, "print the trigger's copy instead, to salvage changes from a gap")
 	verb.MarkFlagsMutuallyExclusive("captured", "after")

@@ -40,7 +40,7 @@ and 4 for one past the tidemark.
 files under data/, and a manifest.json once the export is whole.`,
 		Example: `  tidemark export s3://backups/orders > orders.json
   tidemark export s3://backups/orders --at "15m ago" --out orders.csv
-  tidemark export --stack orders --format parquet --out s3://lake/orders/today`,
+  tidemark export --stack tidemark-orders --format parquet --out s3://lake/orders/today`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			operands, err := c.operands(verb.Context(), args, archiveOperand)
 			if err != nil {

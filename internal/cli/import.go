@@ -62,7 +62,8 @@ If an import is killed, the same command carries on.`,
 	}
 	run.flags(verb)
 	choiceFlag(verb, &request.Format, "format", "the files' format", source.Auto, source.JSON, source.CSV)
-	verb.Flags().StringToStringVar(&request.CSVTypes, "csv-types", nil, "the types of CSV columns that are not text, as in price=N,active=BOOL")
+	verb.Flags().StringToStringVar(&request.CSVTypes, "csv-types", nil, "`NAME=TYPE` for each CSV column that is not text, as in price=N,active=BOOL")
+	verb.Flag("csv-types").DefValue = "" // or the help shows "(default [])"
 	verb.Flags().BoolVar(&request.CSVUnescape, "csv-unescape", false, "read CSV as 'tidemark export' writes it, dropping a cell's leading apostrophe")
 	return verb
 }

@@ -44,7 +44,7 @@ damaged archive, and can be killed at any point.`,
 	flags.StringVar(&p.Keep, "keep", "", "the `DURATION` to keep restorable, such as 35d")
 	flags.StringVar(&p.Grace, "grace", prune.DefaultGrace, "the `DURATION` for which retired objects stay for their readers")
 	flags.BoolVar(&p.dryRun, "dry-run", false, "print what would be done, and change nothing")
-	flags.BoolVarP(&p.yes, "yes", "y", false, "do not ask first")
+	flags.BoolVarP(&p.yes, "yes", "y", false, "go ahead without asking")
 	_ = verb.MarkFlagRequired("keep") // fails only for a flag that does not exist
 	return verb
 }

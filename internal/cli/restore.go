@@ -54,10 +54,10 @@ If a restore is killed, the same command carries on.`,
 	run.flags(verb)
 	c.timeFlag(verb, &request.At, "at", "the second to restore (default: the latest that is proven)")
 	flags := verb.Flags()
-	flags.StringVar(&request.Snapshot, "snapshot", "", "restore this snapshot as it is, with no change replayed")
+	flags.StringVar(&request.Snapshot, "snapshot", "", "restore the snapshot with this `ID` as it is, with no change replayed")
 	flags.BoolVar(&request.Unproven, "unproven", false, "go on past the tidemark, into changes that are only captured")
 	flags.BoolVar(&request.Overwrite, "overwrite", false, "allow a table that holds items, and replace or delete those that differ")
-	flags.StringVar(&request.KMSKey, "kms-key", "", "encrypt a new table with this KMS key, "+restore.AWSManaged+" or "+restore.AWSOwned)
+	flags.StringVar(&request.KMSKey, "kms-key", "", "encrypt a new table with this KMS `KEY`: an ARN, an alias, "+restore.AWSManaged+" or "+restore.AWSOwned)
 	return verb
 }
 

@@ -38,7 +38,7 @@ sweep is killed, the same command carries on.`,
   tidemark sweep sessions carts --max-wcu 10% --yes
   tidemark sweep events --attribute keep_until --journal s3://backups/sweeps/2026-03-01
   tidemark sweep --all
-  tidemark sweep --stack sessions-history`,
+  tidemark sweep --stack tidemark-sessions`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			ctx := verb.Context()
 			env, err := c.env(ctx, "", "")
@@ -63,7 +63,7 @@ sweep is killed, the same command carries on.`,
 	flags.BoolVar(&all, "all", false, "sweep every table that has TTL on")
 	flags.StringVar(&request.Attribute, "attribute", "", "the attribute that holds the expiry time (default: each table's TTL attribute)")
 	flags.BoolVar(&request.IncludeOld, "include-old", false, "also delete items whose expiry time is five or more years ago, 0 included")
-	flags.StringVar(&request.TimeLimit, "time-limit", "", "the longest to work on one segment (default "+when.Span(sweep.DefaultTimeLimit)+")")
+	flags.StringVar(&request.TimeLimit, "time-limit", "", "the longest `DURATION` to work on one segment (default "+when.Span(sweep.DefaultTimeLimit)+")")
 	flags.IntVar(&request.TotalSegments, "segments", 0, "how many parts to divide each table's scan into (default: by its size)")
 	flags.StringVar(&request.Journal, "journal", "", "the folder or S3 prefix for this job's journal (default: a new one under ~/.local/state/tidemark/journals)")
 	verb.MarkFlagsMutuallyExclusive("all", "attribute")
