@@ -183,6 +183,7 @@ func (w *walk) delete(ctx context.Context, entries []journal.Entry, then progres
 	}
 	w.next.Batches++
 	w.next.Counts.Add(w.loader.Spent())
+	w.env.Progress(w.unit, w.next.Counts.Scanned) // at a small budget, a page takes minutes
 	return w.record(ctx)
 }
 
