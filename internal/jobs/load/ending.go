@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/jobs/rollback"
 	"github.com/tidemark-db/tidemark/internal/journal"
+	"github.com/tidemark-db/tidemark/internal/loader"
 	"github.com/tidemark-db/tidemark/internal/store"
 	"github.com/tidemark-db/tidemark/internal/vault"
 )
@@ -50,6 +51,7 @@ func (j *Job) result(ctx context.Context, r *run, s staged) (result Result, err 
 		}
 	}
 	result.Items = result.Counts.Items()
+	result.ReadUnits += s.scanUnits()
 	if result.Conflicts > 0 {
 		if result.Listed, err = r.report().List(ctx); err != nil {
 			return result, err
@@ -68,7 +70,8 @@ func (j *Job) result(ctx context.Context, r *run, s staged) (result Result, err 
 		s.Needs.ReadUnits = 0
 	}
 	budgets, err := j.budgets(r, r.plan.Table.Description)
-	result.Estimate = new(budgets.Estimate(s.Needs))
+	result.Estimate = new(budgets.Estimate(loader.Usage{ReadUnits: s.scanUnits()}))
+	result.Estimate.Add(budgets.Estimate(s.Needs)) // the writes begin once the scan has ended
 	return result, err
 }
 

@@ -83,6 +83,12 @@ type Fold interface {
 	End() (Write, Verdict, error)
 }
 
+// Comparer is a Fold some of whose records are a scan of the table itself.
+type Comparer interface {
+	// Scanned returns the size of those items so far, as DynamoDB counts it.
+	Scanned() int64
+}
+
 // Verdict is a Fold's decision about a key.
 type Verdict int
 

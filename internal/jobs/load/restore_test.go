@@ -48,6 +48,18 @@ func TestBucketIsEnoughToRestoreAfterACrashAtEveryWrite(t *testing.T) {
 	})
 }
 
+func TestRestoreOverItemsCountsItsScan(t *testing.T) {
+	w, _ := withHistory(t)
+	w.orders.Put(orders(100, 110, strings.Repeat("x", 40<<10))...)
+	w.sync()
+	const units = 101 // ten items of 40 KB, and the small ones
+
+	dry, done := w.run("restore", `{"overwrite":true,"dryRun":true}`), w.run("restore", `{"overwrite":true}`)
+	if dry.Estimate.ReadUnits != units || dry.Estimate.Dollars == 0 || done.ReadUnits != units || done.Put+done.Deleted != 0 {
+		t.Errorf("estimated %+v and used %+v, want %d read units", dry.Estimate, done.Counts, units)
+	}
+}
+
 func TestRestoreOverItemsWritesOnlyTheDifferences(t *testing.T) {
 	w, at := withHistory(t)
 	w.slice = time.Nanosecond

@@ -29,11 +29,20 @@ type staged struct {
 	Records int64        `json:"records"`
 	Counts  Counts       `json:"counts"` // as if every write were made
 	Needs   loader.Usage `json:"needs"`  // to make them, and to journal them
+	// Scanned is the bytes of the table that were read to find the writes.
+	Scanned int64 `json:"scanned,omitempty"`
 	// Lanes is the number of units that write. They take the chunks in turn.
 	Lanes int `json:"lanes,omitempty"`
 }
 
 func (s staged) writes() int64 { return s.Counts.Put + s.Counts.Deleted }
+
+func (s staged) scanUnits() float64 {
+	if s.Scanned == 0 {
+		return 0
+	}
+	return loader.ReadUnits(int(s.Scanned))
+}
 
 func (j *Job) check(ctx context.Context, r *run, unit job.Unit, first bool, until time.Time) (cursor job.Cursor, err error) {
 	budgets, err := r.On(r.plan.Table.Description, j.env.Caps)
@@ -99,6 +108,9 @@ func (s *sorter) sort(ctx context.Context, bucket int) error {
 			return err
 		}
 	}
+	if c, compares := s.fold.(Comparer); compares {
+		s.Scanned = c.Scanned()
+	}
 	return s.flush(ctx)
 }
 
@@ -154,6 +166,7 @@ func (r *run) staged(ctx context.Context) (staged, error) {
 		all.Records += bucket.Records
 		all.Counts.add(bucket.Counts)
 		all.Needs.Add(bucket.Needs)
+		all.Scanned += bucket.Scanned
 	}
 	all.Lanes = min(len(all.Chunks), max(leastLanes, r.Workers()))
 	return store.Decide(ctx, r.work, stagedKey, all)

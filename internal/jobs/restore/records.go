@@ -72,17 +72,23 @@ func (f *feed) Fold() load.Fold { return &difference{keys: f.Keys} }
 
 // difference compares what a key held with what it holds.
 type difference struct {
-	keys load.Keys
-	past load.Past
-	live item.Item
+	keys    load.Keys
+	past    load.Past
+	live    item.Item
+	scanned int64
 }
 
 func (d *difference) Add(value []byte) error {
-	if !d.past.Add(value) {
-		d.live = append(d.live[:0], value[1:]...)
+	if d.past.Add(value) {
+		return nil
 	}
-	return nil
+	d.live = append(d.live[:0], value[1:]...)
+	size, err := d.live.Size()
+	d.scanned += int64(size)
+	return err
 }
+
+func (d *difference) Scanned() int64 { return d.scanned }
 
 func (d *difference) End() (w load.Write, _ load.Verdict, err error) {
 	keyed := d.live
