@@ -38,7 +38,8 @@ Archive     s3://backups/orders
 ◆                             ◆
 ████████████████████████×·····████████████████████████████░░
                                                 tidemark ▲
-◆ snapshot  █ restorable  × gap  ░ not yet proven
+◆ snapshot  █ restorable  × gap  · not restorable
+░ not yet proven
 
 Tidemark    2026-03-10T12:00:00Z, 12h00m behind
 Changes     12,345 since 2026-03-01T00:00:00Z

@@ -28,7 +28,7 @@ func (r Report) Draw(w io.Writer, width int) {
 
 	fmt.Fprintf(w, "\n%s\n", strings.Join(r.timeline(p.width), "\n"))
 	p.flow("", "", "  ", legend(markSnapshot, "snapshot"), legend(markRestorable, "restorable"),
-		legend(markGap, "gap"), legend(markUnproven, "not yet proven"))
+		legend(markGap, "gap"), legend(markNothing, "not restorable"), legend(markUnproven, "not yet proven"))
 	fmt.Fprintln(w)
 
 	p.field("Tidemark", r.describeTidemark())
