@@ -162,22 +162,22 @@ func TestNoSilentGapUntilASnapshotMendsIt(t *testing.T) {
 
 func TestNoSilentGapWhenTheStreamChanges(t *testing.T) {
 	for name, c := range map[string]struct {
-		event      func(*clitest.World)
-		cause, log string
+		event              func(*clitest.World)
+		cause, remedy, log string
 	}{
-		"off":       {func(w *clitest.World) { w.Table.DisableStream(); touch(w, "b") }, "turned off", "ca"},
-		"keys only": {func(w *clitest.World) { w.Table.EnableStream(sim.KeysOnly); touch(w, "b") }, "turned off", "ca"},
-		"replaced":  {func(w *clitest.World) { w.Table.EnableStream(sim.NewImage); touch(w, "a") }, "replaced", "ca ua"},
-		"deleted":   {func(w *clitest.World) { w.Table.Drop() }, "turned off", "ca"},
+		"off":       {func(w *clitest.World) { w.Table.DisableStream(); touch(w, "b") }, "turned off", "turn the stream on", "ca"},
+		"keys only": {func(w *clitest.World) { w.Table.EnableStream(sim.KeysOnly); touch(w, "b") }, "turned off", "turn the stream on", "ca"},
+		"replaced":  {func(w *clitest.World) { w.Table.EnableStream(sim.NewImage); touch(w, "a") }, "replaced", "a new snapshot mends", "ca ua"},
+		"deleted":   {func(w *clitest.World) { w.Table.Drop() }, "turned off", "turn the stream on", "ca"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := clitest.New(t, sim.BothImages, sim.Options{})
 			w.Snapshot()
 			touch(w, "a")
 			c.event(w)
-			w.Sync(3).Says(c.cause)
+			w.Sync(3).Says(c.cause, c.remedy)
+			w.Run(3, "status", clitest.Archive).Says(c.cause, c.remedy)
 			wantLog(t, changesOf(w, 3), c.log)
-			statusOf(w, 3)
 		})
 	}
 }

@@ -38,6 +38,9 @@ for 24 hours, so run it at least every 23, or keep it running with --watch.`,
 		Example: `  tidemark sync orders s3://backups/orders
   tidemark sync orders ./archive --watch --on-gap resnapshot`,
 		RunE: func(verb *cobra.Command, args []string) error {
+			if s.request.EmptyPages < 1 {
+				return fault.Usagef("--empty-pages must be at least 1")
+			}
 			operands, err := c.operands(verb.Context(), args, tableOperand, archiveOperand)
 			if err != nil {
 				return err
@@ -98,7 +101,7 @@ func (s *syncer) once(ctx context.Context) error {
 	switch {
 	case errors.Is(err, vault.ErrOtherTable):
 	case len(gaps) > 0:
-		return errors.Join(fault.Damagef("%s; a new snapshot mends this", gaps[0]), err)
+		return errors.Join(fault.Damagef("%s; %s", gaps[0], gaps[0].Remedy()), err)
 	case err != nil:
 	case result.Behind > 0:
 		return fault.NotYetf("the tidemark is held back by %s that cannot be read yet", counted(int64(result.Behind), "shard"))

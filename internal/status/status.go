@@ -58,6 +58,8 @@ type Gap struct {
 	From   time.Time     `json:"from"`
 	To     time.Time     `json:"to,omitzero"`
 	Mended bool          `json:"mended"` // by a later snapshot
+
+	recorded vault.Gap
 }
 
 // Of returns the report on an archive with the given head.
@@ -78,7 +80,7 @@ func Of(location string, h *vault.Head, now time.Time) Report {
 	}
 	for _, g := range slices.Concat(h.Gaps, h.Overdue(now)) {
 		if !g.Uncovered {
-			r.Gaps = append(r.Gaps, Gap{g.Cause, g.Reason(), g.First(), g.To.UTC(), h.Mended(g)})
+			r.Gaps = append(r.Gaps, Gap{g.Cause, g.Reason(), g.First(), g.To.UTC(), h.Mended(g), g})
 		}
 	}
 	if b := h.Current(); b != nil {
@@ -100,7 +102,7 @@ func Of(location string, h *vault.Head, now time.Time) Report {
 // maxLag and that is not zero.
 func (r Report) Verdict(maxLag time.Duration) error {
 	if i := slices.IndexFunc(r.Gaps, func(g Gap) bool { return !g.Mended }); i >= 0 {
-		return fault.Damagef("changes after %s may have been lost: %s; a new snapshot mends this", when.Stamp(r.Gaps[i].From), r.Gaps[i].Reason)
+		return fault.Damagef("%s; %s", r.Gaps[i].recorded, r.Gaps[i].recorded.Remedy())
 	}
 	switch {
 	case maxLag == 0:

@@ -31,6 +31,14 @@ func (g Gap) String() string {
 	return fmt.Sprintf("changes from %s %s may have been lost: %s", when.Stamp(g.First()), until, g.Reason())
 }
 
+// Remedy says what to do about a gap that is not mended.
+func (g Gap) Remedy() string {
+	if g.To.IsZero() {
+		return "turn the stream on to log changes again, and take a new snapshot"
+	}
+	return "a new snapshot mends this"
+}
+
 // Reason says the cause in words.
 func (g Gap) Reason() string {
 	return cmp.Or(map[lineage.Cause]string{

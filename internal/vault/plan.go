@@ -133,7 +133,7 @@ func (h *Head) planLatest(q Query) (Plan, error) {
 	switch {
 	case spoiled && !streamOff:
 		return Plan{}, fmt.Errorf("%w\n%s",
-			fault.Damagef("the latest state is not known, since %s; a new snapshot mends this", gap), h.nearest(gap.First()))
+			fault.Damagef("the latest state is not known, since %s; %s", gap, gap.Remedy()), h.nearest(gap.First()))
 	case base.Replay == nil || at.Before(base.First()):
 		return Plan{Snapshot: base}, nil
 	}
