@@ -106,7 +106,14 @@ difference was found; 4 not yet, so worth trying again.`,
 	flags.StringVar(&c.stack, "stack", "", "use this deployed stack's table and archive, and run jobs on its state machine")
 	root.AddCommand(c.verbs()...)
 
-	// Left alone, cobra answers an unknown shell with its help and exit code 0.
+	// Left alone, cobra answers an unknown shell or topic with its help and exit code 0.
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.RunE = func(verb *cobra.Command, _ []string) error { return verb.Help() }

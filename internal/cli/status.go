@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/status"
 )
 
@@ -20,6 +21,9 @@ snapshot has mended, and 4 if the archive lags by more than --max-lag.`,
 		Example: `  tidemark status s3://backups/orders
   tidemark status --stack tidemark-orders --max-lag 30m --json`,
 		RunE: func(verb *cobra.Command, args []string) error {
+			if verb.Flags().Changed("max-lag") && maxLag == 0 {
+				return fault.Usagef("--max-lag must be more than zero; leave it out for no limit")
+			}
 			operands, err := c.operands(verb.Context(), args, archiveOperand)
 			if err != nil {
 				return err
