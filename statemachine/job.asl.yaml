@@ -41,7 +41,8 @@ States:
         MaxAttempts: 8
         MaxDelaySeconds: 120
         JitterStrategy: FULL
-      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException]
+      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException,
+          Lambda.ResourceConflictException, Lambda.ResourceNotReadyException, Lambda.CodeArtifactUserPendingException]
         MaxAttempts: 20
         MaxDelaySeconds: 300
         JitterStrategy: FULL
@@ -90,7 +91,8 @@ States:
               MaxAttempts: 8
               MaxDelaySeconds: 120
               JitterStrategy: FULL
-            - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException]
+            - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException,
+                Lambda.ResourceConflictException, Lambda.ResourceNotReadyException, Lambda.CodeArtifactUserPendingException]
               MaxAttempts: 20
               MaxDelaySeconds: 300
               JitterStrategy: FULL
@@ -157,7 +159,8 @@ States:
         MaxAttempts: 8
         MaxDelaySeconds: 120
         JitterStrategy: FULL
-      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException]
+      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException,
+          Lambda.ResourceConflictException, Lambda.ResourceNotReadyException, Lambda.CodeArtifactUserPendingException]
         MaxAttempts: 20
         MaxDelaySeconds: 300
         JitterStrategy: FULL
@@ -181,7 +184,8 @@ States:
         MaxAttempts: 8
         MaxDelaySeconds: 120
         JitterStrategy: FULL
-      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException]
+      - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.AWSLambdaException, Lambda.SdkClientException,
+          Lambda.ResourceConflictException, Lambda.ResourceNotReadyException, Lambda.CodeArtifactUserPendingException]
         MaxAttempts: 20
         MaxDelaySeconds: 300
         JitterStrategy: FULL

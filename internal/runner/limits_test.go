@@ -63,6 +63,7 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 	for name, task := range map[string]*state{"Plan": parent["Plan"], "Step": child["Step"], "Finish": parent["Finish"], "Fail": parent["Fail"]} {
 		for failure, want := range map[string]bool{
 			machine.Transient: true, "Sandbox.Timedout": true, "Lambda.TooManyRequestsException": true, "Runtime.ExitError": true,
+			"Lambda.CodeArtifactUserPendingException": true, "Lambda.ResourceConflictException": true, "Lambda.ResourceNotReadyException": true,
 			machine.Failed: false, machine.BadInput: false, machine.Damage: false,
 		} {
 			if task.retries(failure) != want {
