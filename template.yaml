@@ -596,6 +596,11 @@ Resources:
                   Action:
                     - kms:DescribeKey # DynamoDB, when a restore creates a table with this key
                     - kms:CreateGrant # DynamoDB, when a restore creates a table with this key
+                    - kms:Encrypt # DynamoDB, when a restore creates a table with this key
+                    - kms:ReEncryptFrom # DynamoDB, when a restore creates a table with this key
+                    - kms:ReEncryptTo # DynamoDB, when a restore creates a table with this key
+                    - kms:GenerateDataKey # DynamoDB, when a restore creates a table with this key
+                    - kms:GenerateDataKeyWithoutPlaintext # DynamoDB, when a restore creates a table with this key
                   Resource: !Ref TableKeyArns
                   Condition: {StringLike: {kms:ViaService: dynamodb.*}}
                 - !Ref AWS::NoValue

@@ -187,7 +187,8 @@ func TestRightsThatAWSUsesOnTheStacksBehalf(t *testing.T) {
 	allowed("StreamRole", failures+"/aws/lambda/id/shard/2026/01/01/f", "", "s3:PutObject")
 	allowed("StreamRole", inChina.ARN("kms", "key/archive"), "s3.cn-north-1.amazonaws.com", "kms:GenerateDataKey")
 	allowed("StreamRole", inChina.ARN("kms", "key/table"), "dynamodb.cn-north-1.amazonaws.com", "kms:Decrypt")
-	allowed("WriterRole", inChina.ARN("kms", "key/other"), "dynamodb.cn-north-1.amazonaws.com", "kms:DescribeKey", "kms:CreateGrant", "kms:Decrypt")
+	allowed("WriterRole", inChina.ARN("kms", "key/other"), "dynamodb.cn-north-1.amazonaws.com", "kms:DescribeKey", "kms:CreateGrant",
+		"kms:Encrypt", "kms:Decrypt", "kms:ReEncryptFrom", "kms:ReEncryptTo", "kms:GenerateDataKey", "kms:GenerateDataKeyWithoutPlaintext")
 	for _, role := range []string{"PlanRole", "SegmentRole", "WriterRole", "StreamRole"} {
 		allowed(role, logs, "", "logs:CreateLogStream", "logs:PutLogEvents")
 	}
