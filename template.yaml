@@ -798,14 +798,15 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!If [OwnTopic, !Ref Topic, !Ref AlarmTopicArn]]
 
-  # Lambda's own counts sound it even while no function of ours can run.
+  # Lambda's own counts sound it even while no function of ours can run. A delivery
+  # counts only beside a failure, as a new mapping sets aside the stream's old records untried.
   DiscardedBatchAlarm:
     Type: AWS::CloudWatch::Alarm
     Condition: HasTrigger
     Properties:
       AlarmDescription: !Sub The trigger of ${TableName} gave up on a batch. See DiscardedBatchAlarm in the runbook.
       Metrics:
-        - {Id: discarded, Expression: "SUM([found, delivered, dropped])"}
+        - {Id: discarded, Expression: "found + dropped + delivered * failed"}
         - Id: found
           ReturnData: false
           MetricStat:
@@ -816,6 +817,12 @@ Resources:
           ReturnData: false
           MetricStat:
             Metric: {Namespace: AWS/Lambda, MetricName: OnFailureDestinationDeliveredEventCount, Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref Mapping}]}
+            Stat: Sum
+            Period: 300
+        - Id: failed
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: FailedInvokeEventCount, Dimensions: [{Name: EventSourceMappingUUID, Value: !Ref Mapping}]}
             Stat: Sum
             Period: 300
         - Id: dropped

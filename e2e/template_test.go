@@ -4,10 +4,14 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"go/constant"
+	"go/token"
+	"go/types"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -250,6 +254,37 @@ func TestTriggerExistsOnlyWhenWantedAndLosesNothingSilently(t *testing.T) {
 	if mapping["StartingPosition"] != "TRIM_HORIZON" || window <= 0 || age <= 0 || age >= 24*60*60 ||
 		cfn.Text(mapping, "DestinationConfig", "OnFailure", "Destination") != stack.Resources["FailureBucket"].ARN {
 		t.Errorf("the mapping is %v", mapping)
+	}
+}
+
+// A new mapping starts at the trim horizon, so Lambda at once sets aside all that
+// is older than the mapping's record age, and never calls the function with it.
+func TestDiscardedBatchAlarmIgnoresWhatWasOldBeforeTheDeploy(t *testing.T) {
+	const delivered, failed = "OnFailureDestinationDeliveredEventCount", "FailedInvokeEventCount"
+	stack, _ := resolve(t, "StreamArn")
+	queries, _ := stack.Resources["DiscardedBatchAlarm"].Properties["Metrics"].([]any)
+	for _, c := range []struct {
+		what   string
+		counts map[string]int
+		sounds bool
+	}{
+		{"a stream's old records", map[string]int{delivered: 900}, false},
+		{"a failed batch that the audit found", map[string]int{"DiscardedBatches": 1}, true},
+		{"a failure that is being retried", map[string]int{failed: 100}, false},
+		{"a batch that failed until it was too old", map[string]int{failed: 100, delivered: 100}, true},
+		{"a batch that the failure bucket refused", map[string]int{"DroppedEventCount": 100}, true},
+	} {
+		// Metric math's arithmetic is Go's, with a missing value as zero.
+		expression := cfn.Text(queries, 0, "Expression")
+		for _, query := range queries[1:] {
+			count := c.counts[cfn.Text(query, "MetricStat", "Metric", "MetricName")]
+			expression = strings.ReplaceAll(expression, cfn.Text(query, "Id"), strconv.Itoa(count))
+		}
+		result, err := types.Eval(token.NewFileSet(), nil, token.NoPos, expression)
+		harness.Must(t, err)
+		if sounds := constant.Sign(result.Value) > 0; sounds != c.sounds {
+			t.Errorf("the alarm sounds for %s: %t", c.what, sounds)
+		}
 	}
 }
 

@@ -21,6 +21,9 @@ const (
 
 // discarded is what Lambda writes to an S3 failure destination.
 type discarded struct {
+	Request struct {
+		Invokes int `json:"approximateInvokeCount"` // 1 for a batch that was never retried, or never delivered
+	} `json:"requestContext"`
 	Info struct {
 		Shard  string `json:"shardId"`
 		Stream string `json:"streamArn"`
@@ -31,6 +34,9 @@ type discarded struct {
 // Recover moves the batches that Lambda gave up on from env's failure
 // destination into the archive, and returns how many. One that cannot be
 // stored whole stays where it is.
+//
+// A new mapping at once discards what is already older than its record age.
+// Those batches are moved too, but the alarm's metric leaves them out.
 func Recover(ctx context.Context, env job.Env, a *vault.Archive) (recovered int, err error) {
 	if env.Failures == nil {
 		return 0, nil
@@ -41,8 +47,11 @@ func Recover(ctx context.Context, env job.Env, a *vault.Archive) (recovered int,
 		if err != nil {
 			return recovered, err
 		}
-		found++
-		if err := recoverOne(ctx, env, a, o.Key); err != nil {
+		record, err := recoverOne(ctx, env, a, o.Key)
+		if err != nil || record.Request.Invokes != 1 {
+			found++
+		}
+		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", store.Locate(env.Failures, o.Key), err))
 		} else if recovered++; recovered == maxRecoveries {
 			break
@@ -52,14 +61,13 @@ func Recover(ctx context.Context, env job.Env, a *vault.Archive) (recovered int,
 	return recovered, failures
 }
 
-func recoverOne(ctx context.Context, env job.Env, a *vault.Archive, key string) error {
+func recoverOne(ctx context.Context, env job.Env, a *vault.Archive, key string) (record discarded, err error) {
 	data, _, err := env.Failures.Get(ctx, key)
 	if err != nil {
-		return err
+		return record, err
 	}
-	var record discarded
 	if json.Unmarshal(data, &record) != nil || record.Info.Shard == "" {
-		return errors.New("it is not the record of a discarded stream batch")
+		return record, errors.New("it is not the record of a discarded stream batch")
 	}
 	batch, err := ParseBatch([]byte(cmp.Or(record.Payload, "{}")))
 	if err == nil && len(batch.Records) > 0 {
@@ -67,7 +75,7 @@ func recoverOne(ctx context.Context, env job.Env, a *vault.Archive, key string) 
 		_, err = batch.store(ctx, a, vault.NewChangeWriter(), env.Clock.Now())
 	}
 	if err = cmp.Or(err, batch.Refusal); err != nil {
-		return err
+		return record, err
 	}
-	return env.Failures.Delete(ctx, key)
+	return record, env.Failures.Delete(ctx, key)
 }

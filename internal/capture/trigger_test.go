@@ -273,6 +273,38 @@ func TestDiscardedBatchesAreRecovered(t *testing.T) {
 	f.wantSequences(f.Table.Changes()[0].SequenceNumber, f.Table.Changes()[1].SequenceNumber)
 }
 
+func TestBatchesThatWereOldBeforeTheTriggerBeganRaiseNoAlarm(t *testing.T) {
+	const maxAge = 6 * time.Hour
+	f := newFixture(t)
+	failures := f.AWS.Bucket("failures")
+	f.Table.Put(`{"id":{"S":"before the deploy"}}`)
+	f.Clock.Advance(2 * maxAge)
+	f.Sync(0)
+	broken := f.Table.Stream().Trigger(sim.TriggerOptions{MaxRecordAge: maxAge, Failures: failures},
+		func([]byte) ([]byte, error) { return nil, errors.New("no permission") })
+
+	env := f.Env()
+	env.Log = slog.New(slog.NewJSONHandler(&f.log, nil))
+	env.Failures = store.NewS3(awsenv.S3(f.Config()), failures.Name, "")
+	archive, _ := f.Open()
+	recoverOne := func(counted int) {
+		t.Helper()
+		f.log.Reset()
+		recovered, err := capture.Recover(t.Context(), env, archive)
+		if recovered != 1 || err != nil || !strings.Contains(f.log.String(), fmt.Sprintf(`"DiscardedBatches":%d}`, counted)) {
+			t.Errorf("recovered %d, %v; want one, and %d counted in %s", recovered, err, counted, &f.log)
+		}
+	}
+	_ = broken.Deliver()
+	recoverOne(0)
+
+	f.Table.Put(`{"id":{"S":"after the deploy"}}`)
+	_ = broken.Deliver()
+	f.Clock.Advance(2 * maxAge)
+	_ = broken.Deliver()
+	recoverOne(1)
+}
+
 // Whatever the event, parsing ends without a crash; and of an event that
 // aws-lambda-go writes, it reads what aws-lambda-go does.
 func FuzzBatch(f *testing.F) {

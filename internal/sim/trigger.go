@@ -43,6 +43,7 @@ type poller struct {
 	next     int       // the first record not yet dealt with
 	window   time.Time // the start of the window that awaits its final invoke, if any
 	state    object
+	failures int // invocations in a row
 	finished bool
 }
 
@@ -100,7 +101,7 @@ func (t *Trigger) poll(p *poller, now time.Time) error {
 		tooOld := t.Options.MaxRecordAge > 0 && now.Sub(batch[0].time) > t.Options.MaxRecordAge
 		if tooOld || t.rand.Float64() < t.Options.DropChance {
 			t.discard(p, batch, now)
-			p.next += len(batch)
+			p.next, p.failures = p.next+len(batch), 0
 			continue
 		}
 		if err := t.closeWindow(p, batch[0].time, false); err != nil {
@@ -108,8 +109,10 @@ func (t *Trigger) poll(p *poller, now time.Time) error {
 		}
 		accepted, err := t.invoke(p, batch)
 		if p.next += accepted; err != nil {
+			p.failures++
 			return err
 		}
+		p.failures = 0
 		if t.rand.Float64() < t.Options.DuplicateChance {
 			if err := t.redeliver(p, records[horizon:p.next]); err != nil {
 				return err

@@ -83,7 +83,7 @@ func (t *Trigger) discard(p *poller, batch []record, now time.Time) {
 	t.Options.Failures.Put(key, marshal(object{
 		"version":        "1.0",
 		"timestamp":      now.UTC(),
-		"requestContext": object{"requestId": request, "condition": "RecordAgeExceeded"},
+		"requestContext": object{"requestId": request, "condition": "RecordAgeExceeded", "approximateInvokeCount": 1 + p.failures},
 		"DDBStreamBatchInfo": object{
 			"shardId": p.shard.ID, "streamArn": t.stream.ARN, "batchSize": len(batch),
 			"startSequenceNumber": first.number.String(), "approximateArrivalOfFirstRecord": first.time.UTC().Truncate(time.Second),
