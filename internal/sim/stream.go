@@ -32,6 +32,9 @@ type StreamOptions struct {
 
 	PageLimit  int // GetRecords returns from 1 to this many records
 	EmptyPages int // up to this many empty pages precede each page of records
+	// QuietPage, if set, gives a new iterator one more empty page for each stretch
+	// of this length between its place and the next record.
+	QuietPage time.Duration
 
 	ChildLag   time.Duration // a child shard is listed only at this age
 	CloseLag   time.Duration // a closed shard is listed as open for this long

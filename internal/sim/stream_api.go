@@ -139,7 +139,22 @@ func (v invocation) getShardIterator(in iteratorInput) (object, error) {
 		return nil, err
 	}
 	it := iterator{s.ARN, sh.ID, next, v.rand.IntN(s.options.EmptyPages + 1), v.now.UnixNano()}
+	if s.options.QuietPage > 0 {
+		it.empty += int(sh.quietBefore(next, time.Unix(int64(in.Timestamp), 0)) / s.options.QuietPage)
+	}
 	return object{"ShardIterator": it.String()}, nil
+}
+
+// quietBefore returns for how long, from a time on, nothing precedes a record.
+func (sh *shard) quietBefore(record int, from time.Time) time.Duration {
+	if record == len(sh.records) {
+		return 0
+	}
+	previous := sh.Created
+	if record > 0 {
+		previous = sh.records[record-1].time
+	}
+	return min(sh.records[record].time.Sub(previous), sh.records[record].time.Sub(from))
 }
 
 func (sh *shard) seek(in iteratorInput, now time.Time) (int, error) {

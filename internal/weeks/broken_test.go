@@ -39,7 +39,7 @@ var breakages = []breakage{
 	{"a stale empty shard is a gap", "pkg/lineage/observe.go", "return []Gap{b.expired(StaleShard, id, now)}", "return nil"},
 	{"another stream, or none, is a gap", "pkg/lineage/observe.go", "b.Ended = true\n", "b.Ended = true\nif true { return nil }\n"},
 	{"a shard's last page has records", "pkg/stream/poll.go", "iterator = next\n", "iterator = next\nif next == \"\" { records = nil }\n"},
-	{"one empty page does not end a read", "pkg/stream/poll.go", "empty == p.EmptyPages && !p.behindOthers(ctx)", "empty == 1"},
+	{"one empty page does not end a read", "pkg/stream/poll.go", "empty == p.EmptyPages && !p.knownBehind(ctx)", "empty == 1"},
 	{"a replay skips what precedes a loss", "internal/vault/plan.go", "return g.precedes(c) })", "return false })"},
 	{"a gap ends the restorable times", "internal/vault/plan.go", "!g.Uncovered && !g.endedBy(s.Started) &&", "false &&"},
 	{"a redelivered record is read once", "internal/vault/unproven.go",

@@ -11,7 +11,7 @@ import (
 
 const (
 	// patience multiplies EmptyPages where more is known to be coming: a closed
-	// shard's end, or a record that someone else has seen.
+	// shard's end, or a record that a second opinion has shown.
 	patience = 100
 	// maxReopenings bounds the iterators that may expire or be trimmed in a row.
 	maxReopenings = 5
@@ -22,14 +22,15 @@ type poll struct {
 	Reader
 	stream, shard string
 	closed        bool
-	ended         bool   // the table has left the stream, so quiet says nothing about it
-	sequence      string // of the last record passed on
+	ended         bool      // the table has left the stream, so quiet says nothing about it
+	sequence      string    // of the last record passed on
+	idleAt        time.Time // when it was last verified, unless a record has come since
 	send          func(event)
 }
 
 func (r Reader) newPoll(b *lineage.Bookmark, shard string) *poll {
 	m := b.Shards[shard]
-	return &poll{Reader: r, stream: b.Stream, shard: shard, closed: !m.Closed.IsZero(), ended: b.Ended, sequence: m.Sequence}
+	return &poll{Reader: r, stream: b.Stream, shard: shard, closed: !m.Closed.IsZero(), ended: b.Ended, sequence: m.Sequence, idleAt: m.Verified}
 }
 
 func (p *poll) run(ctx context.Context, events chan<- event) {
@@ -102,7 +103,7 @@ func (p *poll) follow(ctx context.Context, iterator string, began time.Time) err
 		case p.closed:
 		case !reached.Before(began):
 			return nil
-		case empty == p.EmptyPages && !p.behindOthers(ctx):
+		case empty == p.EmptyPages && !p.knownBehind(ctx):
 			if !p.ended {
 				p.send(event{position: lineage.Position{Verified: quietSince}})
 			}
@@ -118,7 +119,7 @@ func (p *poll) pass(records []Record, finished bool) (reached time.Time) {
 		records = records[1:] // read again from the trim horizon
 	}
 	if n := len(records); n > 0 {
-		p.sequence, reached = records[n-1].Sequence, records[n-1].Time
+		p.sequence, p.idleAt, reached = records[n-1].Sequence, time.Time{}, records[n-1].Time
 	}
 	if len(records) > 0 || finished {
 		// A record dated ahead of this clock vouches for no future.
@@ -129,8 +130,4 @@ func (p *poll) pass(records []Record, finished bool) (reached time.Time) {
 		p.send(event{records: records, position: lineage.Position{Sequence: p.sequence, Finished: finished, Verified: verified}})
 	}
 	return reached
-}
-
-func (p *poll) behindOthers(ctx context.Context) bool {
-	return p.Seen != nil && lineage.CompareSequences(p.Seen(ctx, p.shard), p.sequence) > 0
 }

@@ -35,7 +35,9 @@ type Reader struct {
 
 	// EmptyPages is how many empty pages in a row show that an open shard has
 	// nothing more, 100 by default. That is evidence and not proof: DynamoDB
-	// may send empty pages before a record, and states no bound on them.
+	// may send empty pages before a record, and states no bound on them. A
+	// shard that gives nothing new is therefore also probed for as many pages,
+	// from the time when it was last verified.
 	EmptyPages int
 
 	// Seen, if set, returns the sequence number of a record that someone else

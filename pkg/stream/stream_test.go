@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -186,6 +187,37 @@ func TestEmptyPagesAreNotBelievedBeforeARecordThatOthersHaveSeen(t *testing.T) {
 	f.reader.Seen = func(context.Context, string) string { return f.table.Changes()[19].SequenceNumber }
 	f.pass(-1)
 	f.wantAll(0)
+}
+
+func TestNoSilentGapWhenHoursOfQuietLieBeforeARecord(t *testing.T) {
+	f := newFixture(t, sim.StreamOptions{QuietPage: 5 * time.Minute})
+	f.write(1)
+	for range 16 {
+		f.pass(-1)
+		f.aws.Clock.Advance(15 * time.Minute)
+	}
+	f.write(1) // behind 48 empty pages, of which the reader believes 5
+	f.pass(-1)
+	f.wantAll(0)
+}
+
+func TestAQuietShardIsVerifiedWhereTimestampsAreRefused(t *testing.T) {
+	f := newFixture(t, sim.StreamOptions{})
+	f.pass(-1)
+	probes := 0
+	f.aws.Hook(sim.Hook{Before: func(call sim.Call) sim.Fault {
+		if !bytes.Contains(call.Body, []byte("AT_TIMESTAMP")) {
+			return sim.None
+		}
+		probes++
+		return sim.ServerError
+	}})
+	f.aws.Clock.Advance(time.Hour)
+	began := f.aws.Clock.Now()
+	f.pass(-1)
+	if probes != 1 || f.bookmark.Verified().Before(began) {
+		t.Errorf("%d probes, and verified through %v", probes, f.bookmark.Verified())
+	}
 }
 
 func TestAShardThatNeverFallsQuietStillCatchesUp(t *testing.T) {
