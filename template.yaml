@@ -35,6 +35,12 @@ Parameters:
     Default: 15
     MinValue: 2
     MaxValue: 30
+  EmptyPages:
+    Type: Number
+    Description: How many empty pages in a row a scheduled audit takes to show that an open shard has nothing more.
+    Default: 100
+    MinValue: 1
+    MaxValue: 2000 # so that a round's shards are read within a step
   OnGap:
     Type: String
     Description: Whether lost changes start a new snapshot, or are only reported.
@@ -327,6 +333,7 @@ Resources:
       Environment:
         Variables:
           TIDEMARK_STATE_MACHINE: !Ref StateMachine
+          TIDEMARK_EMPTY_PAGES: !Ref EmptyPages
           TIDEMARK_ON_GAP: !Ref OnGap
           TIDEMARK_FIRST_SNAPSHOT: !Ref FirstSnapshot
 
@@ -783,6 +790,22 @@ Resources:
       TreatMissingData: breaching
       AlarmActions: [!If [OwnTopic, !Ref Topic, !Ref AlarmTopicArn]]
 
+  OverlookedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasStream
+    Properties:
+      AlarmDescription: !Sub Changes to ${TableName} were found behind the tidemark. See OverlookedAlarm in the runbook.
+      Namespace: Tidemark
+      MetricName: Overlooked
+      Dimensions: [{Name: Table, Value: !Ref TableName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!If [OwnTopic, !Ref Topic, !Ref AlarmTopicArn]]
+
   FailedJobAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -860,8 +883,9 @@ Resources:
           {"type": "metric", "width": 8, "properties": {"region": "${AWS::Region}", "title": "Tidemark lag (seconds)", "stat": "Maximum", "period": 900,
             "annotations": {"horizontal": [{"value": ${MaxLagSeconds}}]},
             "metrics": [["Tidemark", "LagSeconds", "Table", "${TableName}"]]}},
-          {"type": "metric", "width": 8, "properties": {"region": "${AWS::Region}", "title": "Unmended gaps and discarded batches", "stat": "Maximum", "period": 900,
-            "metrics": [["Tidemark", "Gaps", "Table", "${TableName}"], ["Tidemark", "DiscardedBatches", "Table", "${TableName}"]]}},
+          {"type": "metric", "width": 8, "properties": {"region": "${AWS::Region}", "title": "Unmended gaps, overlooked changes and discarded batches", "stat": "Maximum", "period": 900,
+            "metrics": [["Tidemark", "Gaps", "Table", "${TableName}"], ["Tidemark", "Overlooked", "Table", "${TableName}"],
+              ["Tidemark", "DiscardedBatches", "Table", "${TableName}"]]}},
           {"type": "metric", "width": 8, "properties": {"region": "${AWS::Region}", "title": "Captured changes", "stat": "Sum", "period": 300,
             "metrics": [["Tidemark", "CapturedRecords", "Table", "${TableName}"]]}},
           {"type": "metric", "width": 8, "properties": {"region": "${AWS::Region}", "title": "Jobs", "stat": "Sum", "period": 900,

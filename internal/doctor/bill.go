@@ -23,7 +23,7 @@ const (
 	maxConcurrency = 32
 	jobGB          = 1.0 // of memory
 	streamGB       = 0.25
-	monitoring     = price.Dashboard + 7*price.AlarmMetric + 4*price.Metric
+	emptyPages     = 100
 )
 
 // Guesses, where neither the table nor the template can tell. docs/costs.md lists them.
@@ -91,13 +91,25 @@ func (w workload) bill() Bill {
 	gigabytes := float64(w.TableBytes) / price.GB
 	// The oldest time kept needs the copy from before it.
 	copies := (w.daysStored()/(snapshotEvery.Hours()/24) + 1) * w.snapshot.DollarsAMonth
-	tidemark := Costs{Copies: perMonth(snapshotEvery) * w.oneSnapshot(), Storage: copies, Monitoring: monitoring}
+	tidemark := Costs{Copies: perMonth(snapshotEvery) * w.oneSnapshot(), Storage: copies, Monitoring: w.monitoring()}
 	if w.Shards > 0 {
 		tidemark.Changes = w.triggerMonth() + perMonth(auditEvery)*w.oneAudit()
 		tidemark.Storage += w.logGB() * price.S3GBMonth
 	}
 	native := Costs{Copies: perMonth(snapshotEvery) * gigabytes * price.ExportGB, Changes: gigabytes * price.PITRGBMonth, Storage: copies}
 	return Bill{Basis: price.Basis, Assumes: w.Assumptions, Tidemark: tidemark.summed(), Native: native.summed(), Recovery: native.Changes}
+}
+
+// monitoring prices the alarms and metrics that the stack's conditions leave in.
+func (w workload) monitoring() float64 {
+	watched, published := 3.0, 1.0
+	if w.Shards > 0 {
+		watched, published = watched+2, published+1
+		if w.trigger {
+			watched, published = watched+4, published+2
+		}
+	}
+	return price.Dashboard + watched*price.AlarmMetric + published*price.Metric
 }
 
 func perMonth(every time.Duration) float64 { return float64(month) / float64(every) }
@@ -129,9 +141,10 @@ func (w workload) triggerMonth() float64 {
 }
 
 func (w workload) oneAudit() float64 {
-	const emptyPages, pollers, shardsPerUnit, mostUnits, ownPuts, unitPuts = 100, 8, 25, 40, 10, 3
+	const pollers, shardsPerUnit, mostUnits, ownPuts, unitPuts = 8, 25, 40, 10, 3
 	shards, records := float64(w.Shards), w.Writes*auditEvery.Seconds()
-	polls := shards*emptyPages + records*max(w.recordBytes()/(1<<20), 1.0/1000)
+	probed := shards * math.Exp(-records/shards) // those that got no record
+	polls := (shards+probed)*emptyPages + records*max(w.recordBytes()/(1<<20), 1.0/1000)
 	units := min(math.Ceil(shards/shardsPerUnit), mostUnits)
 	return polls*price.StreamRead + (ownPuts+unitPuts*units)*price.S3Put + shards*price.S3Get +
 		execution(units, auditSeconds+polls*pollSeconds/min(shards, pollers))

@@ -28,6 +28,7 @@ func TestTheBillUsesTheTemplatesDefaults(t *testing.T) {
 	}
 	for name, assumed := range map[string]int{
 		"BatchSeconds": int(batchEvery.Seconds()), "CheckMinutes": int(auditEvery.Minutes()), "MaxConcurrency": maxConcurrency,
+		"EmptyPages": emptyPages,
 	} {
 		if got := template.Parameters[name].Default; got != assumed {
 			t.Errorf("%s is %v by default, but the bill assumes %d", name, got, assumed)

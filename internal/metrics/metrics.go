@@ -17,6 +17,7 @@ const (
 	LagSeconds       Name = "LagSeconds"
 	CapturedRecords  Name = "CapturedRecords"
 	DiscardedBatches Name = "DiscardedBatches"
+	Overlooked       Name = "Overlooked" // rounds of an audit that found changes behind the tidemark
 )
 
 // Put publishes a value. CloudWatch picks it up if log writes JSON.

@@ -27,6 +27,7 @@ const (
 type Check struct {
 	job.Env
 	Machine       Machine
+	Audit         audit.Request
 	Resnapshot    bool // after a gap
 	FirstSnapshot bool // while the archive has none
 }
@@ -76,10 +77,10 @@ func (c Check) Run(ctx context.Context) (Report, error) {
 		return report, err
 	}
 	if report.Audit != "" {
-		err = c.Machine.start(ctx, report.Audit, audit.Name)
+		err = c.Machine.start(ctx, report.Audit, input{audit.Name, c.Audit})
 	}
 	if report.Snapshot != "" {
-		err = errors.Join(err, c.Machine.start(ctx, report.Snapshot, snapshot.Name))
+		err = errors.Join(err, c.Machine.start(ctx, report.Snapshot, input{Job: snapshot.Name}))
 	}
 	return report, err
 }
@@ -145,7 +146,7 @@ func (c Check) nextSnapshot(ctx context.Context, a *vault.Archive, h *vault.Head
 }
 
 // snapshotReason names what calls for a snapshot, or is empty. While a stream is
-// off no snapshot can mend its gap, so that one waits until capture resumes.
+// off no snapshot makes later times restorable, so its gap waits until capture resumes.
 func (c Check) snapshotReason(h *vault.Head, m *memo) string {
 	for _, g := range h.Unmended() {
 		if c.Resnapshot && !g.To.IsZero() {

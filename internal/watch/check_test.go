@@ -81,6 +81,17 @@ func TestAuditsDoNotPileUp(t *testing.T) {
 	f.check(15*time.Minute, "audit-*")
 }
 
+func TestAuditsTakeTheStacksRunOfEmptyPages(t *testing.T) {
+	f := newFixture(t, sim.BothImages)
+	f.settings["TIDEMARK_EMPTY_PAGES"] = "400"
+	f.check(0, "audit-*", "first-*-1")
+	for i, want := range []string{`{"job":"audit","emptyPages":400}`, `{"job":"snapshot"}`} {
+		if got := f.Executions()[i].Input; got != want {
+			t.Errorf("started %s, want %s", got, want)
+		}
+	}
+}
+
 func TestWithNoStreamThereIsOnlyTheFirstSnapshot(t *testing.T) {
 	f := newFixture(t, "")
 	allow := f.Hook(sim.Hook{Before: func(call sim.Call) sim.Fault {

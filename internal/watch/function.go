@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
@@ -18,6 +19,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/clock"
 	"github.com/tidemark-db/tidemark/internal/ddbjson"
 	"github.com/tidemark-db/tidemark/internal/fault"
+	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 )
 
 // Function is a lambda.Handler, so its event arrives as bytes.
@@ -36,9 +38,14 @@ func New(ctx context.Context, cfg aws.Config, getenv func(string) string, base c
 	if onGap != "resnapshot" && onGap != "fail" {
 		return nil, fault.Usagef("TIDEMARK_ON_GAP takes resnapshot or fail, not %q", onGap)
 	}
+	emptyPages, err := strconv.Atoi(cmp.Or(getenv("TIDEMARK_EMPTY_PAGES"), "0"))
+	if err != nil {
+		return nil, fault.Usagef("TIDEMARK_EMPTY_PAGES: %w", err)
+	}
 	return &Function{capture.NewTrigger(env), Check{
 		Env:           env,
 		Machine:       Machine{sfn.NewFromConfig(cfg), getenv("TIDEMARK_STATE_MACHINE")},
+		Audit:         audit.Request{EmptyPages: emptyPages},
 		Resnapshot:    onGap == "resnapshot",
 		FirstSnapshot: getenv("TIDEMARK_FIRST_SNAPSHOT") != "false",
 	}}, nil

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
+
+	"github.com/tidemark-db/tidemark/internal/jobs/audit"
 )
 
 // Machine is the stack's state machine. With no ARN, nothing is started.
@@ -37,10 +40,19 @@ func (m Machine) describe(ctx context.Context, name string) (execution, error) {
 	return execution{true, out.Status == types.ExecutionStatusRunning, aws.ToTime(out.StopDate)}, nil
 }
 
+// input is an execution's, for the jobs that a check starts.
+type input struct {
+	Job string `json:"job"`
+	audit.Request
+}
+
 // start runs a job under a name, unless that name has been used.
-func (m Machine) start(ctx context.Context, name, job string) error {
-	input := `{"job":"` + job + `"}`
-	_, err := m.Client.StartExecution(ctx, &sfn.StartExecutionInput{StateMachineArn: &m.ARN, Name: &name, Input: &input})
+func (m Machine) start(ctx context.Context, name string, in input) error {
+	data, err := json.Marshal(in)
+	if err != nil {
+		return err
+	}
+	_, err = m.Client.StartExecution(ctx, &sfn.StartExecutionInput{StateMachineArn: &m.ARN, Name: &name, Input: new(string(data))})
 	if _, taken := errors.AsType[*types.ExecutionAlreadyExists](err); taken {
 		return nil
 	}

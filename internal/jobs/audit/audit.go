@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/capture"
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/metrics"
 	"github.com/tidemark-db/tidemark/internal/vault"
 	"github.com/tidemark-db/tidemark/pkg/lineage"
 )
@@ -127,6 +128,7 @@ func (j audit) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 	if !entered.overlooked.IsZero() {
 		r.Overlooked = earlier(r.Overlooked, entered.overlooked)
 		j.Log.ErrorContext(ctx, "changes found behind the tidemark; raise emptyPages", "from", entered.overlooked)
+		metrics.Put(ctx, j.Log, j.Clock.Now(), j.Table, metrics.Overlooked, 1)
 	}
 	if r.Idle++; entered.moved {
 		r.Idle = 0

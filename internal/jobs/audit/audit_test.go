@@ -3,6 +3,7 @@ package audit_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -51,6 +52,26 @@ func wantEveryChangeOnce(t *testing.T, w *clitest.World) {
 	}
 	if !slices.Equal(got, want) || len(head.Gaps) > 0 {
 		t.Fatalf("the log is\n%v\nwant\n%v\ngaps %v", got, want, head.Gaps)
+	}
+}
+
+func TestNoSilentGapAnOverlookedChangeIsCountedForTheAlarm(t *testing.T) {
+	w := clitest.New(t, sim.BothImages, sim.Options{Streams: sim.StreamOptions{EmptyPages: 1 << 30}})
+	counted := func() bool {
+		var log strings.Builder
+		env := w.Env()
+		env.Log = slog.New(slog.NewJSONHandler(&log, nil))
+		_, err := job.Runner{Clock: w.Clock}.Run(t.Context(), audit.New(env), "audit", []byte(`{"emptyPages":2}`))
+		w.Must(err)
+		return strings.Contains(log.String(), `"Overlooked":1`)
+	}
+	w.Sync(0)
+	w.Put(0, 1, "hidden")
+	w.Clock.Advance(time.Hour)
+	unseen := counted()
+	w.Table.Stream().Tune(func(o *sim.StreamOptions) { o.EmptyPages = 0 })
+	if found, again := counted(), counted(); unseen || !found || again {
+		t.Errorf("counted while hidden: %t, when found: %t, and after: %t", unseen, found, again)
 	}
 }
 
