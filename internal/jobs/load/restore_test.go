@@ -182,6 +182,7 @@ func TestRestoreChecksItemsAgainstTheTablesOwnIndexes(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.refused(fault.Usage, "an index of the table would refuse", "restore", `{"table":"indexed"}`)
+	w.refused(fault.Usage, "a table that lacks the index", "restore", `{"table":"indexed","dryRun":true}`)
 	if n := w.Counts()["BatchWriteItem"]; n > 0 {
 		t.Errorf("%d calls to write", n)
 	}

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -104,5 +105,8 @@ func (d *difference) End() (w load.Write, _ load.Verdict, err error) {
 	if w.Key, err = d.keys.Key.Key(keyed); err != nil {
 		return w, load.Ignore, err
 	}
-	return w, load.Make, d.keys.Admit(w)
+	if err := d.keys.Admit(w); err != nil {
+		return w, load.Ignore, fmt.Errorf("%w; restore into a table that lacks the index, and add it afterwards", err)
+	}
+	return w, load.Make, nil
 }
