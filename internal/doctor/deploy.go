@@ -20,7 +20,7 @@ var (
 
 // A place is an archive's location in the template's terms. The zero place is
 // a bucket of the stack's own.
-type place struct{ bucket, prefix string }
+type place struct{ bucket, prefix, key string }
 
 func placeOf(location, table string) (place, error) {
 	location = strings.TrimSuffix(location, "/")
@@ -35,7 +35,7 @@ func placeOf(location, table string) (place, error) {
 	case !prefixSyntax.MatchString(prefix):
 		return place{}, errors.New("a stack's prefix has only letters, digits and _ . = - between its slashes")
 	}
-	return place{bucket, prefix}, nil
+	return place{bucket: bucket, prefix: prefix}, nil
 }
 
 // deployLine returns the command that deploys a stack for the table from a checkout.
@@ -58,6 +58,7 @@ func (e *exam) deployLine(p place) string {
 	}
 	set("ArchiveBucket", p.bucket)
 	set("ArchivePrefix", p.prefix)
+	set("ArchiveKeyArn", p.key)
 	if p.bucket != "" {
 		set("ArchiveRegion", e.options.ArchiveRegion)
 	}

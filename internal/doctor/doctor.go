@@ -7,11 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tidemark-db/tidemark/internal/awsenv"
 	"github.com/tidemark-db/tidemark/internal/fault"
@@ -117,7 +119,8 @@ func (e *exam) global() bool { return len(e.table.Description.Replicas) > 0 }
 func (e *exam) checkTable(f snapshot.Forecast) {
 	switch status := e.table.Description.TableStatus; status {
 	case types.TableStatusActive, types.TableStatusUpdating:
-		e.note("table", OK, "%s items, %s, as DynamoDB counted up to six hours ago", humanize.Comma(f.Items), humanize.Bytes(uint64(f.TableBytes)))
+		e.note("table", OK, "%s %s, %s, as DynamoDB counted up to six hours ago",
+			humanize.Comma(f.Items), english.PluralWord(int(f.Items), "item", ""), humanize.Bytes(uint64(f.TableBytes)))
 	case types.TableStatusCreating:
 		e.fail("table", fault.NotYetf("it is still being created"))
 	default:
@@ -165,11 +168,30 @@ func (e *exam) checkArchive(ctx context.Context) (place, bool) {
 		e.note("archive", Warn, "only the command line can use it: %v", err)
 		return place{}, false
 	}
-	e.note("archive", OK, "if the bucket is encrypted with a customer key, add ArchiveKeyArn to the deploy; that was not checked")
+	if bucket, inS3 := s.(*store.S3); inS3 {
+		p.key = e.checkBucketKey(ctx, bucket)
+	}
 	if e.options.OtherAccount {
 		e.note("archive", Warn, "a bucket in another account needs a policy that admits the stack's roles; docs/deploying.md has it")
 	}
 	return p, true
+}
+
+// checkBucketKey returns the ARN of the key that the stack's roles must be allowed, if it is known.
+func (e *exam) checkBucketKey(ctx context.Context, bucket *store.S3) string {
+	switch key, err := bucket.DefaultKey(ctx); {
+	case err != nil:
+		e.note("archive", Warn, "if the bucket has a customer KMS key, add ArchiveKeyArn to the deploy; that could not be checked: %s", awsenv.Explain(err))
+	case strings.HasSuffix(key, store.AWSManagedKey):
+		if e.options.OtherAccount {
+			e.note("archive", Warn, "the bucket's key is %s, which no other account can use; give it a customer key, or S3's own encryption", key)
+		}
+	case strings.Contains(key, ":key/"):
+		return key
+	case key != "":
+		e.note("archive", Warn, "the bucket's key is %s; add that key's ARN to the deploy as ArchiveKeyArn", key)
+	}
+	return ""
 }
 
 func (e *exam) checkContents(ctx context.Context, s store.Store) error {

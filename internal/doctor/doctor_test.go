@@ -88,6 +88,26 @@ func TestPoliteDoctorWritesNothingAndShowsNoItem(t *testing.T) {
 	}
 }
 
+func TestTheDeployLineNamesTheBucketsKey(t *testing.T) {
+	const arn = "arn:aws:kms:us-east-1:123456789012:key/k"
+	a := newAccount(t, sim.BothImages, 1)
+	bucket := a.Bucket("backups")
+	bucket.Encryption.SSEAlgorithm = "aws:kms"
+	for key, want := range map[string]string{
+		arn:             "ArchivePrefix=prod/ ArchiveKeyArn=" + arn + "\n",
+		"":              "ArchivePrefix=prod/\n",
+		"alias/backups": "is alias/backups; add that key's ARN",
+	} {
+		bucket.Encryption.KMSMasterKeyID = key
+		a.doctor("orders "+archive, 0, want)
+	}
+	bucket.Encryption.KMSMasterKeyID = ""
+	a.doctor("orders "+archive+" --archive-profile backup", 0, "no other account can use")
+
+	a.Hook(sim.Hook{Before: sim.Nth(1, sim.IsOp("GetBucketEncryption"), func(sim.Call) sim.Fault { return sim.Deny })})
+	a.doctor("orders "+archive, 0, "could not be checked")
+}
+
 func TestTheTemplateAcceptsEveryParameter(t *testing.T) {
 	var template struct {
 		Parameters map[string]struct {
@@ -135,7 +155,7 @@ func TestSimilarTablesGetStacksOfTheirOwn(t *testing.T) {
 }
 
 func TestAnArchiveProfileBringsItsRegionAndAWarning(t *testing.T) {
-	newAccount(t, "", 1).doctor("orders "+archive+" --archive-profile backup", 0, "ArchiveRegion=us-east-1", "needs a policy", "ArchiveKeyArn")
+	newAccount(t, "", 1).doctor("orders "+archive+" --archive-profile backup", 0, "ArchiveRegion=us-east-1", "needs a policy")
 }
 
 func TestAProfileStaysOneWord(t *testing.T) {

@@ -16,6 +16,8 @@ import (
 // A Bucket is a simulated S3 bucket, without versioning.
 type Bucket struct {
 	Name string
+	// Encryption is what GetBucketEncryption reports. Nothing is encrypted.
+	Encryption struct{ SSEAlgorithm, KMSMasterKeyID string }
 
 	aws     *AWS
 	objects map[string]*blob

@@ -30,6 +30,7 @@ var s3Routes = []struct {
 	run       func(*s3Request, *Bucket) (reply, error)
 }{
 	{http.MethodGet, false, "list-type", "ListObjectsV2", (*s3Request).listObjects},
+	{http.MethodGet, false, "encryption", "GetBucketEncryption", (*s3Request).describeEncryption},
 	{http.MethodPost, false, "delete", "DeleteObjects", (*s3Request).deleteObjects},
 	{http.MethodHead, false, "", "HeadBucket", (*s3Request).describeBucket},
 	{http.MethodPut, false, "", "CreateBucket", (*s3Request).describeBucket},
@@ -132,6 +133,13 @@ func (r *s3Request) fail(e *apiError) reply {
 	answer := xmlReply("Error", struct{ Code, Message string }{e.code, e.message})
 	answer.status = e.status
 	return answer
+}
+
+func (*s3Request) describeEncryption(b *Bucket) (reply, error) {
+	type rule struct{ ApplyServerSideEncryptionByDefault any }
+	by := b.Encryption
+	by.SSEAlgorithm = cmp.Or(by.SSEAlgorithm, "AES256")
+	return xmlReply("ServerSideEncryptionConfiguration", struct{ Rule rule }{rule{by}}), nil
 }
 
 func xmlReply(root string, content any) reply {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/hex"
@@ -152,6 +153,24 @@ func (s *S3) Delete(ctx context.Context, key string) error {
 	}
 	return err
 }
+
+// DefaultKey returns the KMS key that the bucket encrypts new objects with, as
+// its owner named it, or "" if it uses S3's own encryption.
+func (s *S3) DefaultKey(ctx context.Context) (string, error) {
+	out, err := s.client.GetBucketEncryption(ctx, &s3.GetBucketEncryptionInput{Bucket: &s.bucket})
+	if err != nil || out.ServerSideEncryptionConfiguration == nil {
+		return "", s.explain("", err)
+	}
+	for _, rule := range out.ServerSideEncryptionConfiguration.Rules {
+		if by := rule.ApplyServerSideEncryptionByDefault; by != nil && strings.HasPrefix(string(by.SSEAlgorithm), "aws:kms") {
+			return cmp.Or(aws.ToString(by.KMSMasterKeyID), AWSManagedKey), nil
+		}
+	}
+	return "", nil
+}
+
+// AWSManagedKey is the KMS key of a bucket that names none.
+const AWSManagedKey = "alias/aws/s3"
 
 // explain names the object, and turns S3's answers into this package's errors.
 func (s *S3) explain(key string, err error) error {
