@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/e2e/harness"
 	"github.com/tidemark-db/tidemark/internal/jobs/export"
+	"github.com/tidemark-db/tidemark/internal/jobs/prune"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -29,7 +30,11 @@ func TestExportAndPruneAsJobsOfTheStack(t *testing.T) {
 	time.Sleep(6 * time.Second) // until the second snapshot alone serves the last second
 	stack.Fire(t, "CheckRule")
 
-	world.Tidemark(t, "prune", "--stack", stack.Name, "--keep", "1s", "--grace", "0s", "--yes")
+	var pruned prune.Result
+	harness.Must(t, json.Unmarshal([]byte(world.Tidemark(t, "prune", "--stack", stack.Name, "--keep", "1s", "--grace", "0s", "--yes", "--json")), &pruned))
+	if pruned.KeepFrom.IsZero() {
+		t.Errorf("the prune's result is %+v", pruned)
+	}
 	keys := world.Keys(t, stack.Archive)
 	has := func(prefix string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, prefix) })
@@ -37,6 +42,7 @@ func TestExportAndPruneAsJobsOfTheStack(t *testing.T) {
 	if has("snapshots/"+old.Name) || has("changes/captured/") || !has("snapshots/"+kept.Name) {
 		t.Errorf("after the prune the archive holds %q", keys)
 	}
+	world.Tidemark(t, "verify", "--stack", stack.Name)
 
 	before, out := len(stack.Calls()), "s3://"+lake+"/today"
 	var exported export.Result

@@ -178,6 +178,7 @@ func TestNoSilentGapWhenTheStreamChanges(t *testing.T) {
 			w.Sync(3).Says(c.cause, c.remedy)
 			w.Run(3, "status", clitest.Archive).Says(c.cause, c.remedy)
 			wantLog(t, changesOf(w, 3), c.log)
+			statusOf(w, 3)
 		})
 	}
 }
