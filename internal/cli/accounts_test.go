@@ -13,6 +13,38 @@ import (
 	"github.com/tidemark-db/tidemark/internal/sim"
 )
 
+// onlyProfiles replaces every AWS setting of this machine with a config file.
+func onlyProfiles(t *testing.T, profiles string) {
+	t.Helper()
+	config := filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(config, []byte(profiles), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, setting := range os.Environ() {
+		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "AWS_") {
+			t.Setenv(name, "") // so that it is put back afterwards
+			_ = os.Unsetenv(name)
+		}
+	}
+	t.Setenv("AWS_CONFIG_FILE", config)
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+}
+
+func TestAMissingRegionOrCredentialIsOneLine(t *testing.T) {
+	w := clitest.New(t, "", sim.Options{})
+	url, _ := w.Serve(t)
+	for setting, want := range map[string]string{"": "no AWS region is set", "region = us-east-1": "no usable AWS credentials"} {
+		onlyProfiles(t, fmt.Sprintf("[default]\nendpoint_url = %s\n%s\n", url, setting))
+		var output strings.Builder
+		code := cli.App{Stdout: &output, Stderr: &output, Clock: w.Clock}.Run(t.Context(), []string{"snapshot", clitest.Table, t.TempDir()})
+		if got := output.String(); code == 0 || !strings.Contains(got, want) || strings.Count(got, "\n") != 1 {
+			t.Errorf("exit %d, want one line with %q:\n%s", code, want, got)
+		}
+	}
+}
+
 // Each account is a server of its own, which only its profile reaches. The
 // archive's may only be read.
 func TestBucketIsEnoughToRestoreIntoAnotherAccountAndRegion(t *testing.T) {
@@ -33,20 +65,7 @@ func TestBucketIsEnoughToRestoreIntoAnotherAccountAndRegion(t *testing.T) {
 		url, _ := account.Serve(t)
 		fmt.Fprintf(&profiles, "[profile %s]\nendpoint_url = %s\naws_access_key_id = dummy\naws_secret_access_key = dummy\n", name, url)
 	}
-	config := filepath.Join(t.TempDir(), "config")
-	if err := os.WriteFile(config, []byte(profiles.String()), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for _, setting := range os.Environ() {
-		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "AWS_") {
-			t.Setenv(name, "") // so that it is put back afterwards
-			_ = os.Unsetenv(name)
-		}
-	}
-	t.Setenv("AWS_CONFIG_FILE", config)
-	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
-	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	onlyProfiles(t, profiles.String())
 
 	var output strings.Builder
 	code := cli.App{Stdout: &output, Stderr: &output, Clock: target.Clock}.Run(t.Context(), []string{
