@@ -21,9 +21,9 @@ func FunctionEnv(ctx context.Context, cfg aws.Config, getenv func(string) string
 	if table == "" || archive == "" {
 		return job.Env{}, fault.Usagef("TIDEMARK_TABLE and TIDEMARK_ARCHIVE must be set")
 	}
-	concurrency, err := strconv.Atoi(cmp.Or(getenv("TIDEMARK_MAX_CONCURRENCY"), "0"))
+	concurrency, err := Number(getenv, "TIDEMARK_MAX_CONCURRENCY")
 	if err != nil {
-		return job.Env{}, fault.Usagef("TIDEMARK_MAX_CONCURRENCY: %w", err)
+		return job.Env{}, err
 	}
 
 	env := Env(cfg, base, log.With("table", table))
@@ -37,6 +37,15 @@ func FunctionEnv(ctx context.Context, cfg aws.Config, getenv func(string) string
 		env.Failures, err = env.OpenStore(ctx, failures)
 	}
 	return env, err
+}
+
+// Number returns a variable's whole number, or zero if it is not set.
+func Number(getenv func(string) string, name string) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(getenv(name), "0"))
+	if err != nil {
+		return 0, fault.Usagef("%s: %w", name, err)
+	}
+	return n, nil
 }
 
 // functionOpener finds the archive's bucket in its own region, and refuses

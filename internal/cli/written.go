@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/tidemark-db/tidemark/internal/fault"
 	"github.com/tidemark-db/tidemark/internal/jobs/load"
@@ -155,9 +156,4 @@ func conflicted(n int64, dryRun bool, remedy string) error {
 
 func countItems(n int64) string { return counted(n, "item") }
 
-func counted(n int64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return humanize.Comma(n) + " " + noun + "s"
-}
+func counted(n int64, noun string) string { return english.Plural(int(n), noun, "") }

@@ -119,8 +119,8 @@ func (e *exam) global() bool { return len(e.table.Description.Replicas) > 0 }
 func (e *exam) checkTable(f snapshot.Forecast) {
 	switch status := e.table.Description.TableStatus; status {
 	case types.TableStatusActive, types.TableStatusUpdating:
-		e.note("table", OK, "%s %s, %s, as DynamoDB counted up to six hours ago",
-			humanize.Comma(f.Items), english.PluralWord(int(f.Items), "item", ""), humanize.Bytes(uint64(f.TableBytes)))
+		e.note("table", OK, "%s, %s, as DynamoDB counted up to six hours ago",
+			english.Plural(int(f.Items), "item", ""), humanize.Bytes(uint64(f.TableBytes)))
 	case types.TableStatusCreating:
 		e.fail("table", fault.NotYetf("it is still being created"))
 	default:

@@ -74,8 +74,8 @@ func (r Report) drawSnapshots(p page) {
 		p.field("Snapshots", fmt.Sprintf("%d earlier, from %s", earlier, when.Stamp(r.Snapshots[0].Ended)))
 	}
 	for _, s := range r.Snapshots[max(0, len(r.Snapshots)-listed):] {
-		p.field("Snapshot", fmt.Sprintf("%s, %s %s, %s, id %s", when.Stamp(s.Ended),
-			humanize.Comma(s.Items), english.PluralWord(int(s.Items), "item", ""), humanize.Bytes(uint64(s.Bytes)), s.ID))
+		p.field("Snapshot", fmt.Sprintf("%s, %s, %s, id %s", when.Stamp(s.Ended),
+			english.Plural(int(s.Items), "item", ""), humanize.Bytes(uint64(s.Bytes)), s.ID))
 	}
 	for _, u := range r.Unfinished {
 		p.field("Unfinished", strings.TrimSuffix(fmt.Sprintf("%s, begun %s; %s", u.ID, when.Stamp(u.Started), u.Failure), "; "))

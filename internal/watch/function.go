@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
@@ -38,9 +37,9 @@ func New(ctx context.Context, cfg aws.Config, getenv func(string) string, base c
 	if onGap != "resnapshot" && onGap != "fail" {
 		return nil, fault.Usagef("TIDEMARK_ON_GAP takes resnapshot or fail, not %q", onGap)
 	}
-	emptyPages, err := strconv.Atoi(cmp.Or(getenv("TIDEMARK_EMPTY_PAGES"), "0"))
+	emptyPages, err := awsenv.Number(getenv, "TIDEMARK_EMPTY_PAGES")
 	if err != nil {
-		return nil, fault.Usagef("TIDEMARK_EMPTY_PAGES: %w", err)
+		return nil, err
 	}
 	return &Function{capture.NewTrigger(env), Check{
 		Env:           env,

@@ -115,7 +115,7 @@ func (p *poll) follow(ctx context.Context, iterator string, began time.Time) err
 
 // pass sends on the records that are new, and returns the time of the last.
 func (p *poll) pass(records []Record, finished bool) (reached time.Time) {
-	for len(records) > 0 && lineage.CompareSequences(records[0].Sequence, p.sequence) <= 0 {
+	for len(records) > 0 && !p.unread(records[0].Sequence) {
 		records = records[1:] // read again from the trim horizon
 	}
 	if n := len(records); n > 0 {

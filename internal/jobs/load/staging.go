@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -37,12 +38,7 @@ type staged struct {
 
 func (s staged) writes() int64 { return s.Counts.Put + s.Counts.Deleted }
 
-func (s staged) scanUnits() float64 {
-	if s.Scanned == 0 {
-		return 0
-	}
-	return loader.ReadUnits(int(s.Scanned))
-}
+func (s staged) scanUnits() float64 { return math.Ceil(price.ScanUnits(s.Scanned, true)) }
 
 func (j *Job) check(ctx context.Context, r *run, unit job.Unit, first bool, until time.Time) (cursor job.Cursor, err error) {
 	budgets, err := r.On(r.plan.Table.Description, j.env.Caps)
