@@ -127,6 +127,11 @@ Parameters:
     Description: Where export jobs may write, as bucket/ or bucket/prefix/.
     Default: ""
     AllowedPattern: "|[a-z0-9.-]+/([^*?$]+/)?"
+  HashKeyFile:
+    Type: String
+    Description: The s3://bucket/key of the file that export and restore may read as hashKey.
+    Default: ""
+    AllowedPattern: "|s3://[a-z0-9.-]+/[^*?$:]*[^*?$:/]"
 
   AlarmTopicArn:
     Type: String
@@ -170,6 +175,7 @@ Conditions:
   Writes: !Not [!Equals [!Join ["", !Ref WritableTableArns], ""]]
   Imports: !Not [!Equals [!Ref ImportFrom, ""]]
   Exports: !Not [!Equals [!Ref ExportTo, ""]]
+  HasHashKey: !Not [!Equals [!Ref HashKeyFile, ""]]
   OwnTopic: !Equals [!Ref AlarmTopicArn, ""]
   HasBoundary: !Not [!Equals [!Ref PermissionsBoundaryArn, ""]]
 
@@ -548,6 +554,12 @@ Resources:
               Action: s3:ListBucket
               Resource: !Sub ["arn:${AWS::Partition}:s3:::${Name}", {Name: !Select [0, !Split [/, !Ref ExportTo]]}]
             - !Ref AWS::NoValue
+          - !If
+            - HasHashKey
+            - Effect: Allow
+              Action: s3:GetObject
+              Resource: !Sub ["arn:${AWS::Partition}:s3:::${Object}", {Object: !Select [1, !Split ["://", !Ref HashKeyFile]]}]
+            - !Ref AWS::NoValue
 
   PlanRole:
     Type: AWS::IAM::Role
@@ -671,6 +683,12 @@ Resources:
                   Resource:
                     - !Sub ["arn:${AWS::Partition}:s3:::${Name}", {Name: !Select [0, !Split [/, !Ref ImportFrom]]}]
                     - !Sub arn:${AWS::Partition}:s3:::${ImportFrom}*
+                - !Ref AWS::NoValue
+              - !If
+                - HasHashKey
+                - Effect: Allow
+                  Action: s3:GetObject
+                  Resource: !Sub ["arn:${AWS::Partition}:s3:::${Object}", {Object: !Select [1, !Split ["://", !Ref HashKeyFile]]}]
                 - !Ref AWS::NoValue
 
   # The only role that can delete history. It cannot reach the table.

@@ -36,6 +36,7 @@ func switches(p cfn.Place) map[string]string {
 		"WritableTableArns":      p.ARN("dynamodb", "table/orders") + "," + p.ARN("dynamodb", "table/copy-*"),
 		"ImportFrom":             "inbox/orders/",
 		"ExportTo":               "outbox/",
+		"HashKeyFile":            "s3://secrets/orders/hash.key",
 		"AlarmTopicArn":          p.ARN("sns", "alarms"),
 		"PermissionsBoundaryArn": "arn:" + p.Partition + ":iam::" + p.Account + ":policy/boundary",
 	}
@@ -88,7 +89,7 @@ func TestEveryParameterSetRefersOnlyToWhatExists(t *testing.T) {
 	}
 
 	// No resource is touched by more than a few conditions, so every set of up
-	// to three switches, and the complement of each, stands for all 16,384.
+	// to three switches, and the complement of each, stands for all 32,768.
 	for i := range names {
 		for j := i; j < len(names); j++ {
 			for k := j; k < len(names); k++ {
@@ -179,6 +180,8 @@ func TestRolesStayInTheirLanesWithEverythingOn(t *testing.T) {
 		{"s3:GetObject", "arn:aws-cn:s3:::backups/orders-eu/archive.json", nil},
 		{"s3:PutObject", "arn:aws-cn:s3:::backups/orders-eu/archive.json", nil},
 		{"s3:GetObject", "arn:aws-cn:s3:::inbox/customers/f", nil},
+		{"s3:GetObject", "arn:aws-cn:s3:::secrets/orders/hash.key", []string{"PlanRole", "SegmentRole", "WriterRole"}},
+		{"s3:GetObject", "arn:aws-cn:s3:::secrets/orders/hash.key.old", nil},
 	} {
 		for name, role := range roles {
 			if allowed := role.Allows(cfn.Need{Action: c.action, Resource: c.resource}); allowed != slices.Contains(c.only, name) {
