@@ -6,6 +6,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -131,6 +132,7 @@ type (
 		KeyCount              int
 		IsTruncated           bool
 		NextContinuationToken string `xml:",omitempty"`
+		EncodingType          string `xml:",omitempty"`
 		Contents              []listedObject
 		CommonPrefixes        []listedPrefix
 	}
@@ -150,6 +152,10 @@ func (r *s3Request) listObjects(b *Bucket) (reply, error) {
 	}
 	out := listing{Name: b.Name, Prefix: r.query.Get("prefix")}
 	keys, delimiter := b.under(out.Prefix), r.query.Get("delimiter")
+	encode := func(key string) string { return key }
+	if r.query.Get("encoding-type") == "url" {
+		out.EncodingType, encode = "url", url.QueryEscape
+	}
 	for after := cmp.Or(string(token), r.query.Get("start-after")); ; out.KeyCount++ {
 		i, _ := slices.BinarySearch(keys, after+"\x00")
 		if i == len(keys) {
@@ -161,11 +167,11 @@ func (r *s3Request) listObjects(b *Bucket) (reply, error) {
 		}
 		after = keys[i]
 		if folder, _, nested := strings.Cut(after[len(out.Prefix):], delimiter); nested && delimiter != "" {
-			out.CommonPrefixes = append(out.CommonPrefixes, listedPrefix{out.Prefix + folder + delimiter})
+			out.CommonPrefixes = append(out.CommonPrefixes, listedPrefix{encode(out.Prefix + folder + delimiter)})
 			after = out.Prefix + folder + delimiter + "\xff"
 		} else {
 			o := b.objects[after]
-			out.Contents = append(out.Contents, listedObject{after, o.etag, len(o.data), o.modified})
+			out.Contents = append(out.Contents, listedObject{encode(after), o.etag, len(o.data), o.modified})
 		}
 	}
 	return xmlReply("ListBucketResult", out), nil
