@@ -20,7 +20,7 @@ import (
 // writes it. Either way the terminal gets no control codes.
 func (c *command) show(result any, text func(w io.Writer)) error {
 	if c.json {
-		return json.NewEncoder(c.Stdout).Encode(result)
+		return json.NewEncoder(c.dataOut()).Encode(result)
 	}
 	var b strings.Builder
 	text(&b)
@@ -48,7 +48,7 @@ func printable(text string) string {
 	return b.String()
 }
 
-// dataOut returns stdout for items. A terminal gets them printable, which
+// dataOut returns stdout for items and JSON. A terminal gets them printable, which
 // inside a JSON string is the same text; anything else gets the exact bytes.
 func (c *command) dataOut() io.Writer {
 	if columns(c.Stdout) == 0 {

@@ -1,5 +1,5 @@
 // Package status sums an archive up from its head, so it costs the same however
-// long the history is.
+// long the history is. It also finds and sums up all the archives under a prefix.
 package status
 
 import (
@@ -140,22 +140,27 @@ func Of(location string, h *archive.Head, now time.Time) Report {
 // Verdict returns an error if the table was deleted, if a gap is not mended, if the tidemark lies in the
 // future, or if the lag is more than maxLag and that is not zero.
 func (r Report) Verdict(maxLag time.Duration) error {
-	if r.deletion != nil {
-		return r.deletion
-	}
-	if i := slices.IndexFunc(r.Gaps, func(g Gap) bool { return !g.Mended }); i >= 0 {
-		return fault.Damagef("%s; %s", r.Gaps[i].recorded, r.Gaps[i].recorded.Remedy())
-	}
+	_, err := r.problem(maxLag)
+	return err
+}
+
+// problem returns the verdict, and a word or two for it.
+func (r Report) problem(maxLag time.Duration) (string, error) {
+	gap := slices.IndexFunc(r.Gaps, func(g Gap) bool { return !g.Mended })
 	switch {
+	case r.deletion != nil:
+		return "table deleted", r.deletion
+	case gap >= 0:
+		return "gap", fault.Damagef("%s; %s", r.Gaps[gap].recorded, r.Gaps[gap].recorded.Remedy())
 	case r.wrongClock != nil:
-		return r.wrongClock
+		return "wrong clock", r.wrongClock
 	case maxLag == 0:
 	case r.Lag == nil:
-		return fault.NotYetf("the archive has neither a snapshot nor a tidemark yet")
+		return "lagging", fault.NotYetf("the archive has neither a snapshot nor a tidemark yet")
 	case r.LagDuration() > maxLag:
-		return fault.NotYetf("the archive is %s behind, more than %s", timefmt.Span(r.LagDuration()), timefmt.Span(maxLag))
+		return "lagging", fault.NotYetf("the archive is %s behind, more than %s", timefmt.Span(r.LagDuration()), timefmt.Span(maxLag))
 	}
-	return nil
+	return "", nil
 }
 
 // LagDuration returns Lag, or zero if it is not known.
