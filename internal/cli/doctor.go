@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,64 +14,40 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark-db/tidemark/internal/dynamo/price"
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/ops/doctor"
 )
 
 func (c *command) doctorVerb() *cobra.Command {
 	var options doctor.Options
+	var all bool
 	verb := &cobra.Command{
-		Use:   "doctor TABLE [ARCHIVE]",
-		Short: "Check a table before a deploy, and estimate the bill",
+		Use:   "doctor TABLE [ARCHIVE] | TABLE... [PREFIX] | --all [PREFIX]",
+		Short: "Check tables before a deploy, and estimate the bill",
 		Long: `Check a table, its stream's other readers, the account's Lambda quota, the
 archive and your rights to read them. Print the command that deploys a stack to
 suit them, and a month's cost of that stack beside DynamoDB's own point-in-time
 recovery and exports.
 
 Without an ARCHIVE the stack makes its own bucket. This verb changes nothing; it
-reads one item and at most one stream record, and shows neither.`,
+reads one item and at most one stream record, and shows neither.
+
+With several tables or --all, print a row for each, the total bill, and deploy
+commands that fit the Lambda quota together. With a PREFIX, which has a slash in
+it, also say which tables have no archive under it.`,
 		Example: `  tidemark doctor orders
-  tidemark doctor orders s3://backups/prod/orders --writes 200 --keep 90d`,
+  tidemark doctor orders s3://backups/prod/orders --writes 200 --keep 90d
+  tidemark doctor orders users invoices
+  tidemark doctor --all s3://backups/prod --keep 35d`,
 		RunE: func(verb *cobra.Command, args []string) error {
-			ctx, names := verb.Context(), []string{tableOperand}
-			if len(args) > 1 || c.stack != "" {
-				names = append(names, archiveOperand)
+			ctx := verb.Context()
+			if all || c.namesSeveralTables(ctx, args) {
+				return c.doctorSeveral(ctx, args, all, options)
 			}
-			operands, err := c.operands(ctx, args, names...)
-			if err != nil {
-				return err
-			}
-			location := ""
-			if len(operands) > 1 {
-				location = operands[1]
-			}
-			env, err := c.env(ctx, operands[0], location)
-			if err != nil {
-				return err
-			}
-			cfg, err := c.awsConfig(ctx, "", "")
-			if err != nil {
-				return err
-			}
-			options.Lambda, options.Stack = lambda.NewFromConfig(cfg), c.stack
-			options.Profile, options.ArchiveRegion = c.profile, c.archiveRegion
-			options.OtherAccount = c.archiveProfile != ""
-			if options.OtherAccount {
-				cfg, err := c.awsConfig(ctx, c.archiveProfile, c.archiveRegion)
-				if err != nil {
-					return err
-				}
-				options.ArchiveRegion = cmp.Or(c.archiveRegion, cfg.Region) // the stack knows nothing of the profile
-			}
-			report, err := doctor.Examine(ctx, env, options)
-			if err != nil {
-				return err
-			}
-			if c.stack != "" { // the line would deploy a second stack on the same archive
-				report.Deploy = ""
-			}
-			return errors.Join(c.show(report, func(w io.Writer) { printReport(w, report) }), report.Err())
+			return c.doctorOne(ctx, args, options)
 		},
 	}
+	verb.Flags().BoolVar(&all, "all", false, "check every table of the account in the region")
 	durationFlag(verb, &options.Keep, "keep", "how much history the stack keeps (default: all)")
 	verb.Flags().Var(&parsedFlag{kind: "N", parse: func(text string) (err error) {
 		options.Writes, err = strconv.ParseFloat(text, 64)
@@ -80,6 +57,52 @@ reads one item and at most one stream record, and shows neither.`,
 		return nil
 	}}, "writes", "the table's average writes a second (default: 1% of its items a day)")
 	return verb
+}
+
+func (c *command) doctorOne(ctx context.Context, args []string, options doctor.Options) error {
+	names := []string{tableOperand}
+	if len(args) > 1 || c.stack != "" {
+		names = append(names, archiveOperand)
+	}
+	operands, err := c.operands(ctx, args, names...)
+	if err != nil {
+		return err
+	}
+	location := ""
+	if len(operands) > 1 {
+		location = operands[1]
+	}
+	env, err := c.doctorEnv(ctx, operands[0], location, &options)
+	if err != nil {
+		return err
+	}
+	report, err := doctor.Examine(ctx, env, options)
+	if err != nil {
+		return err
+	}
+	if c.stack != "" { // the line would deploy a second stack on the same archive
+		report.Deploy = ""
+	}
+	return errors.Join(c.show(report, func(w io.Writer) { printReport(w, report) }), report.Err())
+}
+
+// doctorEnv returns doctor's surroundings, and adds to options what the common flags say.
+func (c *command) doctorEnv(ctx context.Context, table, location string, options *doctor.Options) (job.Env, error) {
+	cfg, err := c.awsConfig(ctx, "", "")
+	if err != nil {
+		return job.Env{}, err
+	}
+	options.Lambda, options.Stack = lambda.NewFromConfig(cfg), c.stack
+	options.Profile, options.ArchiveRegion = c.profile, c.archiveRegion
+	options.OtherAccount = c.archiveProfile != ""
+	if options.OtherAccount {
+		cfg, err := c.awsConfig(ctx, c.archiveProfile, c.archiveRegion)
+		if err != nil {
+			return job.Env{}, err
+		}
+		options.ArchiveRegion = cmp.Or(c.archiveRegion, cfg.Region) // the stack knows nothing of the profile
+	}
+	return c.env(ctx, table, location)
 }
 
 func printReport(w io.Writer, r doctor.Report) {

@@ -27,6 +27,7 @@ type deployment struct {
 	trigger     bool
 	batchEvery  time.Duration // if it has a trigger
 	concurrency int
+	schedule    string        // of its scans; empty for the template's default
 	keep        time.Duration // in whole hours; zero if it never prunes
 }
 
@@ -74,6 +75,9 @@ func (e *checker) deployLine() string {
 	}
 	if d.concurrency != maxConcurrency {
 		set("MaxConcurrency", strconv.Itoa(d.concurrency))
+	}
+	if d.schedule != "" {
+		set("SnapshotSchedule", `"`+d.schedule+`"`) // SAM cuts a value at a space unless it has quotes of its own
 	}
 	set("ArchiveBucket", d.bucket)
 	set("ArchivePrefix", d.prefix)

@@ -1,4 +1,4 @@
-// Package doctor looks a table over before a deploy: whether it can be archived,
+// Package doctor looks tables over before a deploy: whether each can be archived,
 // with which parameters, and at what cost. It changes nothing.
 package doctor
 
@@ -87,14 +87,27 @@ func Examine(ctx context.Context, env job.Env, options Options) (Report, error) 
 	if err != nil {
 		return Report{}, err
 	}
+	return examine(ctx, env, options, t, allotment{})
+}
+
+// An allotment is a stack's part of the quota and of the week, when it is one of several.
+type allotment struct {
+	concurrency int    // zero for a stack on its own
+	schedule    string // of its scans; empty for the template's default
+}
+
+func examine(ctx context.Context, env job.Env, options Options, t table.Table, allotted allotment) (Report, error) {
 	e := &checker{Report: Report{Table: t.Identity}, env: env, options: options, table: t}
 	e.stack = deployment{
 		name:        cmp.Or(options.Stack, stackName(t.Identity.Name)),
-		concurrency: cmp.Or(env.Caps.Concurrency, maxConcurrency),
+		concurrency: cmp.Or(allotted.concurrency, env.Caps.Concurrency, maxConcurrency),
+		schedule:    allotted.schedule,
 		keep:        time.Duration(math.Ceil(options.Keep.Hours())) * time.Hour,
 	}
 	e.checkTable()
-	e.checkConcurrency(ctx)
+	if allotted.concurrency == 0 {
+		e.checkConcurrency(ctx)
+	}
 	forecast, err := e.checkSnapshot(ctx)
 	if err != nil {
 		return Report{}, err

@@ -27,18 +27,12 @@ const (
 
 // checkConcurrency lowers the stack's MaxConcurrency to suit the account's quota.
 func (e *checker) checkConcurrency(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, lambdaPatience)
-	defer cancel()
 	wanted := e.stack.concurrency
-	settings, err := e.options.Lambda.GetAccountSettings(ctx, &lambda.GetAccountSettingsInput{})
+	free, err := unreservedQuota(ctx, e.options.Lambda)
 	if err != nil {
 		e.addCheck("lambda", Warn, "keep MaxConcurrency, which is %d, within a quarter of the account's Lambda quota; that could not be checked: %s",
 			wanted, fault.Explain(err))
 		return
-	}
-	var free int
-	if limit := settings.AccountLimit; limit != nil {
-		free = int(aws.ToInt32(cmp.Or(limit.UnreservedConcurrentExecutions, &limit.ConcurrentExecutions)))
 	}
 	if wanted <= free/quotaShare {
 		e.addCheck("lambda", OK, "a job runs at most %d functions at once, of the %d that the account's quota leaves unreserved", wanted, free)
@@ -47,6 +41,19 @@ func (e *checker) checkConcurrency(ctx context.Context) {
 	e.stack.concurrency = max(1, free/quotaShare)
 	e.addCheck("lambda", Warn, "the account's quota leaves %d concurrent functions unreserved, so a job of %d could starve the application; "+
 		"deploy with MaxConcurrency=%d, or have the quota raised", free, wanted, e.stack.concurrency)
+}
+
+// unreservedQuota returns how many functions the account can run at once, apart
+// from those that are reserved for particular ones.
+func unreservedQuota(ctx context.Context, client *lambda.Client) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, lambdaPatience)
+	defer cancel()
+	settings, err := client.GetAccountSettings(ctx, &lambda.GetAccountSettingsInput{})
+	if err != nil || settings.AccountLimit == nil {
+		return 0, err
+	}
+	limit := settings.AccountLimit
+	return int(aws.ToInt32(cmp.Or(limit.UnreservedConcurrentExecutions, &limit.ConcurrentExecutions))), nil
 }
 
 // checkReaders leaves the trigger out unless a shard has room for both of the
