@@ -65,7 +65,7 @@ func openShop(t *testing.T, place string, parameters ...string) *shop {
 		world.Tidemark(t, "snapshot", s.table.Name, s.location)
 		return s
 	}
-	s.stack = world.Deploy(t, s.table.Parameters(append(parameters, "FirstSnapshot", "false", "Trigger", "false", "WritableTableArns", s.table.ARN)...))
+	s.stack = world.Deploy(t, s.table.Parameters(append([]string{"FirstSnapshot", "false", "Trigger", "false", "WritableTableArns", s.table.ARN}, parameters...)...))
 	s.where, s.location = []string{"--stack", s.stack.Name}, s.stack.Archive
 	s.run(0, "snapshot")
 	return s

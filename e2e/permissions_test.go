@@ -70,7 +70,7 @@ func TestEveryCallIsAllowedAndEveryGrantIsUsed(t *testing.T) {
 	const key = "arn:aws:kms:" + harness.Region + ":" + harness.Account + ":key/"
 	parameters := table.Parameters(
 		"TableKeyArns", key+"table", "ArchiveKeyArn", key+"archive", "ArchivePrefix", "tidemark/", "Keep", "35d", "MinKeep", "7d", "SweepSchedule", "rate(1 hour)",
-		"SnapshotSchedule", "rate(7 days)",
+		"SnapshotSchedule", "rate(7 days)", "HashKeyFile", "s3://example-inbox/team.key",
 		"WritableTableArns", table.ARN+","+harness.TableARN("orders-*"), "ImportFrom", "example-inbox/orders/", "ExportTo", "example-lake/orders/")
 	stack := world.Deploy(t, parameters)
 	holds := func(outcome harness.Outcome, field string) harness.Outcome {
@@ -95,6 +95,9 @@ func TestEveryCallIsAllowedAndEveryGrantIsUsed(t *testing.T) {
 
 	holds(stack.Run(t, sample("compact")), `"outcome":"compacted"`)
 	holds(stack.Run(t, sample("export")), `"items":30`)
+	harness.Must(t, world.Store(t, "s3://example-inbox").Put(ctx, "team.key", []byte("a key that is long enough"), store.Always))
+	holds(stack.Run(t, sample("export-masked")), `"values":30`)
+	holds(stack.Run(t, sample("restore-masked")), `"action":"drop"`)
 	stack.Run(t, sample("restore"))
 	copied := world.Table(t, "orders-copy")
 	copied.Holds(t, table.Items(t))

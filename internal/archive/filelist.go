@@ -65,10 +65,20 @@ func (l *FileList) UnmarshalJSON(data []byte) error {
 }
 
 // Len returns the number of files.
-func (l FileList) Len() int {
-	count := len(l.held)
+func (l FileList) Len() int { return l.LenUpTo(AllKeys.Last) }
+
+// LenUpTo returns a number of files from the first, beyond which none has a key with
+// so low a hash. Unless the snapshot is in key order, that is all of them.
+func (l FileList) LenUpTo(hash uint64) (count int) {
+	for _, f := range l.held {
+		if f.Range.First <= hash {
+			count++
+		}
+	}
 	for _, p := range l.pages {
-		count += p.Files
+		if p.Range.First <= hash {
+			count += p.Files
+		}
 	}
 	return count
 }

@@ -53,6 +53,22 @@ func NthRange(n, count int) KeyRange {
 	return r
 }
 
+// Part returns one of count ranges of equal size, which together are r.
+func (r KeyRange) Part(n, count int) KeyRange {
+	part := NthRange(n, count)
+	if r == AllKeys {
+		return part
+	}
+	scale := func(hash uint64) uint64 {
+		scaled, _ := bits.Mul64(hash, r.Last-r.First+1)
+		return r.First + scaled
+	}
+	if n+1 == count {
+		return KeyRange{scale(part.First), r.Last}
+	}
+	return KeyRange{scale(part.First), scale(part.Last+1) - 1}
+}
+
 // rangeStart returns n/count of 2^64, rounded up.
 func rangeStart(n, count int) uint64 {
 	start, _ := bits.Div64(uint64(n), uint64(count-1), uint64(count)) //nolint:gosec // neither is negative

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -16,6 +18,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/base/timefmt"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -25,7 +28,8 @@ import (
 type exporter struct {
 	*command
 	export.Request
-	dryRun bool
+	schemaFile          string
+	dryRun, inferSchema bool
 }
 
 func (c *command) exportVerb() *cobra.Command {
@@ -43,6 +47,9 @@ files under data/, and a manifest.json once the export is whole.`,
   tidemark export s3://backups/orders --at "15m ago" --out orders.csv
   tidemark export s3://backups/orders --partition 'CUSTOMER#7' --at "2026-03-01 14:05"
   tidemark export s3://backups/orders --sort-prefix 'ORDER#' --where "status = 'open' AND total > 100"
+  tidemark export s3://backups/orders --sample 5% --hash email --hash-key team.key --drop profile.ip
+  tidemark export s3://backups/orders --infer-schema > orders.schema.json
+  tidemark export s3://backups/orders --schema orders.schema.json --out orders.parquet
   tidemark export --stack tidemark-orders --format parquet --out s3://lake/orders/today`,
 		RunE: func(verb *cobra.Command, args []string) error {
 			operands, err := c.operands(verb.Context(), args, archiveOperand)
@@ -59,7 +66,10 @@ files under data/, and a manifest.json once the export is whole.`,
 	c.timeFlag(verb, &e.At, "at", "the second to export (default the latest)")
 	choiceFlag(verb, (*string)(&e.Format), "format", "how to write the items; --out x.csv or x.parquet implies it", encode.Names()...)
 	itemFlags(verb, &e.Request.Request)
+	copyFlags(verb, &e.Request.Request, &e.Masking)
 	flags := verb.Flags()
+	flags.StringVar(&e.schemaFile, "schema", "", "take the columns of csv or parquet from this `FILE`, and not from the items")
+	flags.BoolVar(&e.inferSchema, "infer-schema", false, "print a first file for --schema, and export nothing")
 	flags.BoolVar(&e.Unproven, "unproven", false, "go on past the tidemark, into changes that are only captured")
 	flags.StringVar(&e.Snapshot, "snapshot", "", "export the snapshot or extract with this `ID` as it is")
 	flags.StringVarP(&e.Out, "out", "o", "", "a `FILE`, a folder/ or s3://bucket/prefix (default stdout)")
@@ -75,8 +85,14 @@ func (e *exporter) run(ctx context.Context, location string) error {
 	if err != nil {
 		return err
 	}
+	if err := e.readSchema(ctx, env); err != nil {
+		return err
+	}
 	var result export.Result
 	if e.stack != "" && e.toS3() && !e.dryRun {
+		if err := e.anchor(&e.HashKey); err != nil {
+			return err
+		}
 		if err := e.runResumable(ctx, env, &jobRun{kind: export.Name, request: &e.Request}, &result); err != nil {
 			return err
 		}
@@ -84,16 +100,19 @@ func (e *exporter) run(ctx context.Context, location string) error {
 	}
 
 	e.echoTimes()
-	local := export.Local{}
+	local := export.Local{Open: env.OpenStore}
 	if local.Archive, err = archive.Open(ctx, env.Archive); err != nil {
 		return err
 	}
 	local.Archive.Log = warningsTo(e.Stderr)
-	if local.Selection, err = export.Select(ctx, local.Archive, e.Request, clock.Latest(e.Clock)); err != nil {
+	if local.Selection, err = export.Select(ctx, local.Archive, local.Open, e.Request, clock.Latest(e.Clock)); err != nil {
 		return err
 	}
 	if e.dryRun {
 		return e.showPlan(ctx, local)
+	}
+	if e.inferSchema {
+		return e.showSchema(ctx, local)
 	}
 	if result, err = e.write(ctx, env, local); ctx.Err() != nil && err != nil {
 		return errInterrupted
@@ -106,6 +125,32 @@ func (e *exporter) run(ctx context.Context, location string) error {
 		e.warnOfAll(local.State.Source().Vocabulary(ctx, local.Archive).Misspellings(items))
 	}
 	return e.report(result)
+}
+
+// readSchema puts the schema into the request, so that a stack needs no right to read its file.
+func (e *exporter) readSchema(ctx context.Context, env job.Env) error {
+	if e.inferSchema && (e.schemaFile != "" || e.Out != "" || e.dryRun) {
+		return fault.Usagef("--infer-schema prints a schema on stdout, and takes no --schema, --out or --dry-run")
+	}
+	if e.schemaFile == "" {
+		return nil
+	}
+	text, err := store.ReadText(ctx, env.OpenStore, e.schemaFile)
+	if err != nil {
+		return fmt.Errorf("--schema: %w", err)
+	}
+	if e.Schema, err = encode.ParseSchema(text); err != nil {
+		return fmt.Errorf("%s: %w", e.schemaFile, err)
+	}
+	return nil
+}
+
+func (e *exporter) showSchema(ctx context.Context, local export.Local) error {
+	schema, err := local.InferSchema(ctx)
+	if err == nil {
+		_, err = io.WriteString(e.dataOut(), schema.Text())
+	}
+	return err
 }
 
 func (e *exporter) toS3() bool { return strings.HasPrefix(strings.ToLower(e.Out), "s3:") }
@@ -124,7 +169,7 @@ func (e *exporter) write(ctx context.Context, env job.Env, local export.Local) (
 	// there is no reason to let garbage grow as large again.
 	defer debug.SetGCPercent(debug.SetGCPercent(50))
 	if e.Out != "" { // a bar would draw over whatever shows stdout
-		count, stop := e.counter(export.Name, local.State.Manifest.Items)
+		count, stop := e.counter(export.Name, local.State.Source().Share(local.State.Manifest.Items))
 		defer stop()
 		local.OnProgress = count
 	}
@@ -156,7 +201,14 @@ func (e *exporter) report(r export.Result) error {
 	if r.Format == encode.JSON && !e.json {
 		e.note("note: plain JSON shows sets as arrays and binary as text; to import these items again, use dynamodb-json")
 	}
-	text := fmt.Sprintf("Exported %s: %s", countItems(r.Items), describeState(r))
+	for _, name := range r.EmptyColumns {
+		e.note("warning: column %q is empty, since no item has its path", name)
+	}
+	lines := append([]string{fmt.Sprintf("Exported %s: %s", countItems(r.Items), describeState(r))}, describeMask(r.Masked)...)
+	for _, name := range slices.Sorted(maps.Keys(r.Nulled)) {
+		lines = append(lines, fmt.Sprintf("  nulled    %s: %s that did not fit", name, counted(r.Nulled[name], "value")))
+	}
+	text := strings.Join(lines, "\n")
 	switch {
 	case e.Out != "":
 		return e.show(r, func(w io.Writer) {

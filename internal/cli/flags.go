@@ -17,7 +17,7 @@ import (
 func refuseEmpty(verb *cobra.Command) error {
 	for _, name := range []string{
 		"apply", "attribute", "filter", "from-file", "grace", "increment", "index", "journal", "key-condition",
-		"kms-key", "out", "plan-out", "projection", "snapshot", "stack", "table",
+		"kms-key", "out", "plan-out", "projection", "schema", "snapshot", "stack", "table",
 	} {
 		if f := verb.Flag(name); f != nil && f.Changed && (f.Value.String() == "" || f.Value.String() == "[]") {
 			return fmt.Errorf("--%s cannot be empty", name)

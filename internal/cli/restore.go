@@ -39,6 +39,7 @@ item does or its live one does; any other live item is left as it is.`,
   tidemark restore s3://backups/orders orders --at 2026-03-01T13:05:00Z --overwrite --dry-run
   tidemark restore s3://backups/orders orders --profile dr --region eu-west-1 --archive-profile backup --archive-region us-east-1
   tidemark restore s3://backups/orders orders --partition 'CUSTOMER#7' --at "2026-02-24 18:00" --overwrite
+  tidemark restore s3://backups/orders staging --sample 5% --hash email --hash-key team.key --drop profile.ip
   tidemark restore s3://backups/orders orders-copy --native
   tidemark restore orders-copy --stack tidemark-orders`,
 		RunE: func(verb *cobra.Command, args []string) error {
@@ -46,6 +47,9 @@ item does or its live one does; any other live item is left as it is.`,
 			operands, err := c.operands(ctx, args, archiveOperand, tableOperand)
 			if err == nil {
 				err = c.anchor(&request.Journal)
+			}
+			if err == nil {
+				err = c.anchor(&request.HashKey)
 			}
 			if err == nil && request.Native { // here too, since a dry run keeps its own files elsewhere
 				err = restore.CheckNativePlace(cmp.Or(request.Journal, operands[0]))
@@ -76,6 +80,7 @@ item does or its live one does; any other live item is left as it is.`,
 	run.flags(verb)
 	c.timeFlag(verb, &request.At, "at", "the second to restore (default: the latest that is proven)")
 	itemFlags(verb, &request.Request)
+	copyFlags(verb, &request.Request, &request.Masking)
 	flags := verb.Flags()
 	flags.StringVar(&request.Snapshot, "snapshot", "", "restore the snapshot with this `ID` as it is, with no change replayed")
 	flags.BoolVar(&request.Unproven, "unproven", false, "go on past the tidemark, into changes that are only captured")
@@ -111,6 +116,9 @@ func restoreQuestion(r restore.Request, archive, table string) string {
 	if !r.IsZero() {
 		state, item = "the selected items of "+state, "selected item"
 	}
+	if r.Masks() {
+		state += ", masked,"
+	}
 	if r.Overwrite {
 		table += ", replacing or deleting every " + item + " that differs"
 	}
@@ -123,6 +131,9 @@ func describeRestore(w io.Writer, r restore.Result) {
 		heading = "restore into the new table " + r.Table
 	}
 	describeLoad(w, heading, r.Result)
+	for _, line := range describeMask(r.Masked) {
+		fmt.Fprintln(w, line)
+	}
 	if r.NativeDollars != nil {
 		fmt.Fprintf(w, "  native    %s with --native, in place of that capacity, time and cost\n", price.Format(*r.NativeDollars))
 	}

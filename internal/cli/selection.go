@@ -24,6 +24,25 @@ func textFlag(verb *cobra.Command, name, usage string, set func(text string) err
 	}}, name, usage)
 }
 
+// onceFlag is textFlag for a flag that may not be repeated.
+func onceFlag(verb *cobra.Command, into *string, name, usage string) {
+	textFlag(verb, name, usage, func(text string) error {
+		if *into != "" {
+			return errors.New("it can be given only once")
+		}
+		*into = text
+		return nil
+	})
+}
+
+// pathsFlag is textFlag for a list of paths.
+func pathsFlag(verb *cobra.Command, into *[]string, name, usage string) {
+	textFlag(verb, name, usage, func(text string) error {
+		*into = append(*into, expr.SplitPaths(text)...)
+		return nil
+	})
+}
+
 // itemFlags adds the flags that choose items.
 func itemFlags(verb *cobra.Command, into *selection.Request) {
 	keyAndWhereFlags(verb, into, `"status = 'open'"`)
@@ -45,13 +64,7 @@ func keyFlags(verb *cobra.Command, into *selection.Request) {
 
 func keyAndWhereFlags(verb *cobra.Command, into *selection.Request, example string) {
 	keyFlags(verb, into)
-	textFlag(verb, "sort-prefix", "only the items whose sort key begins with this `TEXT`, base64 if it is binary", func(text string) error {
-		if into.SortPrefix != "" {
-			return errors.New("it can be given only once")
-		}
-		into.SortPrefix = text
-		return nil
-	})
+	onceFlag(verb, &into.SortPrefix, "sort-prefix", "only the items whose sort key begins with this `TEXT`, base64 if it is binary")
 	textFlag(verb, "where", "only those that meet this `CONDITION`, such as "+example+"; repeats must all hold", func(text string) error {
 		if into.Where != "" {
 			text = "(" + text + ")"
@@ -76,10 +89,7 @@ func changeFlags(verb *cobra.Command, into *selection.ChangeRequest) {
 		}
 		return nil
 	})
-	textFlag(verb, "changed", "only the changes that altered one of these `PATHS`, such as pricing.tax.rate,total", func(text string) error {
-		into.Changed = append(into.Changed, expr.SplitPaths(text)...)
-		return nil
-	})
+	pathsFlag(verb, &into.Changed, "changed", "only the changes that altered one of these `PATHS`, such as pricing.tax.rate,total")
 	verb.Flags().BoolVar(&into.SkipTTL, "skip-ttl", false, "leave out the deletes that TTL made")
 }
 

@@ -130,3 +130,13 @@ func (u *UnitOutputs[Place, Thing]) Finish(ctx context.Context, at Place, last .
 	}
 	return err
 }
+
+// Tally is some counts, under names that the job chooses.
+type Tally map[string]int64
+
+// Add adds another tally's counts.
+func (t Tally) Add(other Tally) {
+	for name, count := range other {
+		t[name] += count
+	}
+}

@@ -49,7 +49,7 @@ func (s Source) pieces(ctx context.Context, a *archive.Archive, from, to int) it
 		return a.SnapshotPieces(ctx, s.Snapshot, targets)
 	}
 	return func(yield func(archive.Piece, error) bool) {
-		for f, err := range a.SomeDataFiles(ctx, s.Snapshot, archive.FileChoice{From: from, To: to, Range: archive.AllKeys}) {
+		for f, err := range a.SomeDataFiles(ctx, s.Snapshot, archive.FileChoice{From: from, To: to, Range: s.Keys()}) {
 			if !yield(archive.Piece{File: f.File}, err) {
 				return
 			}

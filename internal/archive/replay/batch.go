@@ -37,17 +37,39 @@ func (b Batch) Items() iter.Seq2[item.Item, error] {
 	return ItemsOf("a data file", prefetch.Each([][]byte{b.Lines}))
 }
 
+// Rewrite appends the lines of what a function makes of each item. An empty item has no line.
+func (b Batch) Rewrite(lines []byte, rewrite func(item.Item) (item.Item, error)) ([]byte, error) {
+	for it, err := range b.Items() {
+		if err == nil {
+			it, err = rewrite(it)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if len(it) > 0 {
+			lines = append(append(append(lines, lineStart...), it...), lineEnd...)
+		}
+	}
+	return lines, nil
+}
+
 // Matching leaves out of some batches the items that do not meet the state's
 // condition, those that have been erased since it was planned, and the batches that are then empty.
 func (s State) Matching(batches iter.Seq2[Batch, error], erasures *archive.Erasures) iter.Seq2[Batch, error] {
 	if !s.Items.HasCondition() && s.Erasures >= erasures.Count() {
 		return batches
 	}
+	ifMatching := func(it item.Item) (item.Item, error) {
+		if matches, err := s.Items.Matches(it); !matches || erasures.HidesItem(it, s.Erasures) {
+			return nil, err
+		}
+		return it, nil
+	}
 	return func(yield func(Batch, error) bool) {
 		var kept []byte
 		for batch, err := range batches {
 			if err == nil {
-				kept, err = s.appendMatching(kept[:0], batch, erasures)
+				kept, err = batch.Rewrite(kept[:0], ifMatching)
 				batch.Lines = kept
 			}
 			if (len(kept) > 0 || err != nil) && !yield(batch, err) {
@@ -55,22 +77,6 @@ func (s State) Matching(batches iter.Seq2[Batch, error], erasures *archive.Erasu
 			}
 		}
 	}
-}
-
-func (s State) appendMatching(lines []byte, batch Batch, erasures *archive.Erasures) ([]byte, error) {
-	for it, err := range batch.Items() {
-		var matches bool
-		if err == nil {
-			matches, err = s.Items.Matches(it)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if matches && !erasures.HidesItem(it, s.Erasures) {
-			lines = append(append(append(lines, lineStart...), it...), lineEnd...)
-		}
-	}
-	return lines, nil
 }
 
 // batcher gathers lines into batches.

@@ -22,7 +22,8 @@ func (c Cursor) Start(r archive.KeyRange) archive.Position {
 }
 
 // Merge yields one range of the state in key order, from a cursor on. It holds
-// a few files of the snapshot in memory, however large the range is.
+// a few files of the snapshot in memory, however large the range is. The range must
+// lie within [Source.Keys].
 //
 // The records are those of [State.Unordered] from from.Start(r) to the end of
 // the range, as [Entry.AppendPast] makes them, sorted by position.

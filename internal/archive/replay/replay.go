@@ -36,7 +36,7 @@ type State struct {
 }
 
 // merges reports whether the snapshot is read as a stream in key order, and so needs no sorting.
-func (s State) merges() bool { return s.Manifest.InKeyOrder() && s.Items.AllKeys() }
+func (s State) merges() bool { return s.Manifest.InKeyOrder() && s.Items.IsHashRange() }
 
 // Find returns the state that answers a query.
 func Find(ctx context.Context, a *archive.Archive, h *archive.Head, q archive.Query) (s State, err error) {
@@ -95,7 +95,7 @@ func (s State) Source() Source {
 }
 
 // Unordered returns what has to be sorted for [State.Merge]: the log, and the
-// snapshot too if it was scanned or only some of its keys are selected.
+// snapshot too if it was scanned or keys are selected by their values.
 func (s State) Unordered() Source {
 	source := s.Source()
 	if s.merges() {
@@ -208,7 +208,7 @@ func (t *Table) Items(ctx context.Context) iter.Seq2[item.Item, error] {
 
 func (t *Table) merged(ctx context.Context) iter.Seq2[item.Item, error] {
 	return ItemsOf(t.state.Manifest.Folder(), func(yield func([]byte, error) bool) {
-		for batch, err := range t.state.Merge(ctx, t.archive, archive.AllKeys, Cursor{}, t.sorted.All()) {
+		for batch, err := range t.state.Merge(ctx, t.archive, t.state.Source().Keys(), Cursor{}, t.sorted.All()) {
 			if !yield(batch.Lines, cmp.Or(err, ctx.Err())) {
 				return
 			}

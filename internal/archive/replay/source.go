@@ -89,7 +89,15 @@ func (s Source) snapshotParts() int {
 	if s.looksUp() {
 		return 1
 	}
-	return s.Snapshot.Files.Len()
+	return s.Snapshot.Files.LenUpTo(s.Keys().Last)
+}
+
+// Keys returns the range in which the selected keys lie.
+func (s Source) Keys() archive.KeyRange { return archive.KeyRange{Last: s.Items.LastHash()} }
+
+// Share returns about how much of a quantity, such as the snapshot's bytes, falls into that range.
+func (s Source) Share(whole int64) int64 {
+	return int64(float64(whole) * (float64(s.Keys().Last) / float64(archive.AllKeys.Last)))
 }
 
 // Expansion is about how many times larger items are than their compressed files.
@@ -97,7 +105,7 @@ const Expansion = 6
 
 // Bytes returns about how large the entries are, uncompressed.
 func (s Source) Bytes() int64 {
-	return Expansion * (s.Snapshot.Bytes + int64(len(s.Starts))*PartBytes)
+	return Expansion * s.Share(s.Snapshot.Bytes+int64(len(s.Starts))*PartBytes)
 }
 
 // LogFiles returns the files of the log that hold any of the window.

@@ -27,6 +27,7 @@ type Request struct {
 	Keys       []json.RawMessage `json:"keys,omitempty"`       // in plain or DynamoDB JSON
 	Partitions []string          `json:"partitions,omitempty"` // text, digits, or base64 for binary
 	SortPrefix string            `json:"sortPrefix,omitempty"` // text, or base64 for binary
+	Sample     string            `json:"sample,omitempty"`     // a share of the partitions, such as 5%
 
 	// Where is a condition, as package expr reads it.
 	Where  string            `json:"where,omitempty"`
@@ -36,19 +37,20 @@ type Request struct {
 
 // IsZero reports whether the request selects every item.
 func (r Request) IsZero() bool {
-	return r.Keys == nil && r.Partitions == nil && r.SortPrefix == "" && r.Where == ""
+	return r.Keys == nil && r.Partitions == nil && r.SortPrefix == "" && r.Sample == "" && r.Where == ""
 }
 
 // Selection is a Request that fits a table's key. The zero Selection holds every
 // item. It is safe for concurrent use.
 type Selection struct {
 	stored
-	typedKeys  []item.Item
-	keys       map[ID]bool // nil if the request names none
-	partitions map[ID]bool // likewise; each ends before the sort value
-	sortPrefix []byte
-	targets    []Target
-	hashed     *hashedKeys // in place of all those
+	typedKeys   []item.Item
+	keys        map[ID]bool // nil if the request names none
+	partitions  map[ID]bool // likewise; each ends before the sort value
+	sortPrefix  []byte
+	sampleLimit uint64 // the least hash that is left out, or zero for none
+	targets     []Target
+	hashed      *hashedKeys // in place of all those
 
 	where   *expr.Condition
 	changed []expr.Path
@@ -87,6 +89,12 @@ func (from stored) parse() (s Selection, err error) {
 	}
 	if s.sortPrefix, err = s.parseSortPrefix(from.Request.SortPrefix); err != nil {
 		return s, fault.Usagef("--sort-prefix: %w", err)
+	}
+	if from.OfChanges && from.Request.Sample != "" {
+		return s, fault.Usagef("a sample can be taken of items, and not of changes")
+	}
+	if s.sampleLimit, err = parseSample(from.Request.Sample); err != nil {
+		return s, fault.Usagef("--sample: %w", err)
 	}
 	s.targets = s.findTargets()
 	err = s.parseContent()
@@ -168,9 +176,7 @@ func idOfValue(a item.Attribute, text string) ([]byte, error) {
 }
 
 // AllKeys reports whether the selection holds every key.
-func (s Selection) AllKeys() bool {
-	return s.keys == nil && s.partitions == nil && s.sortPrefix == nil && s.hashed == nil
-}
+func (s Selection) AllKeys() bool { return s.IsHashRange() && s.sampleLimit == 0 }
 
 // Holds reports whether an item's key is selected. One that lacks the
 // table's key is an error, since nobody can tell.
@@ -190,7 +196,8 @@ func (s Selection) HoldsID(id []byte) bool {
 	partition, sort := split(id)
 	return (s.keys == nil || s.keys[ID(id)]) &&
 		(s.partitions == nil || s.partitions[ID(partition)]) &&
-		bytes.HasPrefix(sort, s.sortPrefix)
+		bytes.HasPrefix(sort, s.sortPrefix) &&
+		(s.sampleLimit == 0 || PartitionHash(id) < s.sampleLimit)
 }
 
 // Target is one item, or some items that lie together in one partition.

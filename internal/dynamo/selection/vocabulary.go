@@ -67,6 +67,9 @@ func (w words) nearest(typed string) (nearest string) {
 		if strings.HasSuffix(lower, "."+typed) || strings.HasSuffix(typed, "."+lower) {
 			distance = min(distance, 1) // a map too few, or too many
 		}
+		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(typed))), slices.Sorted(slices.Values([]rune(lower)))) {
+			distance = 1 // two letters have changed places
+		}
 		if distance < least {
 			nearest, least = word, distance
 		}

@@ -193,7 +193,7 @@ func exportCSV(t *testing.T, all ...string) string {
 			t.Fatal(err)
 		}
 	}
-	w := encode.CSV.NewWriter(&out, columns)
+	w := encode.CSV.NewWriter(&out, columns.Layout(encode.CSV))
 	for _, it := range all {
 		if err := w.Write(item.Item(it)); err != nil {
 			t.Fatal(err)

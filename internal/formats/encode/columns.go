@@ -1,13 +1,12 @@
 package encode
 
 import (
-	"errors"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/dynamo/ddbjson"
+	"github.com/tidemark-db/tidemark/internal/dynamo/expr"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -16,7 +15,7 @@ import (
 const MaxColumns = 4096
 
 // Columns describes the attributes of a set of items, which decide a tabular file's
-// columns. It can be stored as JSON, and those of several sets can be merged.
+// columns if no [Schema] does. It can be stored as JSON, and those of several sets can be merged.
 type Columns struct {
 	Key     item.Schema        `json:"key"`
 	Items   int64              `json:"items"`
@@ -65,9 +64,8 @@ func (s *Columns) Add(it item.Item) error {
 			if err != nil {
 				return ddbjson.InAttribute(a.Name, err)
 			}
-			seen.Whole, seen.Scale = max(n.Point, 0), max(len(n.Digits())-n.Point, 0)
-			seen.NotInt64 = seen.Scale > 0 || seen.Whole > 18 &&
-				(n.Compare(ddbjson.Int(math.MinInt64)) < 0 || n.Compare(ddbjson.Int(math.MaxInt64)) > 0)
+			seen.Whole, seen.Scale = digitsOf(n)
+			seen.NotInt64 = !isInt64(n)
 		}
 		if err := s.mergeColumn(a.Name, &seen); err != nil {
 			return err
@@ -107,47 +105,63 @@ func (s *Columns) mergeColumn(name []byte, seen *Column) error {
 	return nil
 }
 
-// layout puts an item's attributes in the order of the columns: the key, then
-// the others by name.
-type layout struct {
-	names  []string
-	index  map[string]int
-	values []ddbjson.Value
+// plainestType returns the plainest type that holds every value of c exactly.
+func (c *Column) plainestType() cellType {
+	switch {
+	case len(c.Types) != 1:
+		return cellType{kind: typedJSONCell}
+	case c.Types[0] == ddbjson.N && !c.NotInt64:
+		return cellType{kind: int64Cell}
+	case c.Types[0] == ddbjson.N && c.Whole+c.Scale <= ddbjson.MaxDigits:
+		return cellType{decimalCell, ddbjson.MaxDigits, c.Scale}
+	}
+	return cellType{kind: kindOf(c.Types[0])}
 }
 
-func (s *Columns) layout() layout {
-	var l layout
+// inOrder returns the columns of the key, and then the others by name.
+func (s *Columns) inOrder() (columns []column) {
+	isKey := map[string]bool{}
+	add := func(name string, seen *Column) {
+		columns = append(columns, column{name: name, path: expr.PathOf(name), cellType: seen.plainestType()})
+	}
 	for _, a := range s.keyAttributes() {
-		l.names = append(l.names, a.Name)
+		seen := s.Columns[a.Name]
+		if seen.Items == 0 {
+			seen = &Column{Types: []ddbjson.Type{ddbjson.Type(a.Type)}}
+		}
+		add(a.Name, seen)
+		isKey[a.Name] = true
 	}
-	key := l.names
 	for _, name := range slices.Sorted(maps.Keys(s.Columns)) {
-		if !slices.Contains(key, name) {
-			l.names = append(l.names, name)
+		if !isKey[name] {
+			add(name, s.Columns[name])
 		}
 	}
-	l.index, l.values = map[string]int{}, make([]ddbjson.Value, len(l.names))
-	for i, name := range l.names {
-		l.index[name] = i
-	}
-	return l
+	return columns
 }
 
-var errUnknownColumn = errors.New("it was not there when the columns were chosen")
-
-// row returns the item's values, valid until the next call. An absent attribute
-// is the zero Value.
-func (l layout) row(it item.Item) ([]ddbjson.Value, error) {
-	clear(l.values)
-	for a, err := range ddbjson.Attributes(it) {
-		if err != nil {
-			return nil, err
+// Layout returns the columns in which a format keeps all that the items hold.
+func (s *Columns) Layout(f Format) *Layout {
+	columns := s.inOrder()
+	for i := range columns {
+		c, seen := &columns[i], s.Columns[columns[i].name]
+		switch {
+		case f == Parquet && seen.Null && seen.Items < s.Items:
+			c.cellType = cellType{kind: typedJSONCell} // Parquet's one null cannot stand for both NULL and absent
+		case f == CSV && len(seen.Types) == 1:
+			c.cellType = cellType{kind: kindOf(seen.Types[0])} // CSV has one way to write a number
+		case f == CSV && seen.Null && len(seen.Types) == 0:
+			c.cellType = cellType{kind: jsonCell}
 		}
-		i, ok := l.index[string(a.Name)]
-		if !ok {
-			return nil, ddbjson.InAttribute(a.Name, errUnknownColumn)
-		}
-		l.values[i] = a.Value
 	}
-	return l.values, nil
+	return newLayout(columns, s.Key, false)
+}
+
+// Schema returns a first schema, which holds these items.
+func (s *Columns) Schema() *Schema {
+	var schema Schema
+	for _, c := range s.inOrder() {
+		schema.Columns = append(schema.Columns, Field{Name: c.name, Path: c.path.String(), Type: c.cellType.String()})
+	}
+	return &schema
 }

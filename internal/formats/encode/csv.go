@@ -17,18 +17,16 @@ const spreadsheetDigits = 15
 // cell when rows end in CRLF, and cannot tell empty text from an empty cell.
 type csvWriter struct {
 	lines
-	layout
-	mixed   []bool
+	*Layout
 	scratch []byte
 }
 
-func newCSV(w io.Writer, columns *Columns) Writer {
-	c := &csvWriter{layout: columns.layout()}
+func newCSV(w io.Writer, layout *Layout) Writer {
+	c := &csvWriter{Layout: layout}
 	c.lines = lines{bufio.NewWriterSize(w, bufferSize), c.appendRow}
 	header := []byte("\ufeff") // without it, Excel does not take the file for UTF-8
-	for _, name := range c.names {
-		header = append(appendText(header, []byte(name)), ',')
-		c.mixed = append(c.mixed, len(columns.Columns[name].Types) > 1)
+	for _, column := range c.columns {
+		header = append(appendText(header, []byte(column.name)), ',')
 	}
 	_, _ = c.out.Write(append(header[:len(header)-1], "\r\n"...)) // an error stays until Close
 	return c
@@ -40,21 +38,26 @@ func (c *csvWriter) appendRow(it item.Item, dst []byte) ([]byte, error) {
 		return nil, err
 	}
 	for i, v := range row {
-		if dst, err = c.appendCell(dst, v, c.mixed[i]); err != nil {
-			return nil, ddbjson.InAttribute(c.names[i], err)
+		if dst, err = c.appendCell(dst, v, c.columns[i].kind); err != nil {
+			return nil, ddbjson.InAttribute(c.columns[i].name, err)
 		}
 		dst = append(dst, ',')
 	}
 	return append(dst[:len(dst)-1], '\r'), nil
 }
 
-func (c *csvWriter) appendCell(dst []byte, v ddbjson.Value, mixed bool) (_ []byte, err error) {
+func (c *csvWriter) appendCell(dst []byte, v ddbjson.Value, kind cellKind) (_ []byte, err error) {
 	switch {
 	case v.Type == "":
 		return dst, nil
-	case mixed:
+	case kind == typedJSONCell:
 		c.scratch = v.Append(c.scratch[:0])
 		return appendQuoted(dst, "", c.scratch), nil
+	case v.Type == ddbjson.BOOL || v.Type == ddbjson.NULL:
+		return v.AppendPlain(dst)
+	case kind == jsonCell:
+		c.scratch, err = v.AppendPlain(c.scratch[:0])
+		return appendQuoted(dst, "", c.scratch), err
 	case v.Type == ddbjson.B:
 		text, err := v.Text()
 		if len(text) == 0 || notText.Match(text) {
@@ -64,17 +67,13 @@ func (c *csvWriter) appendCell(dst []byte, v ddbjson.Value, mixed bool) (_ []byt
 	case v.Type == ddbjson.S:
 		text, err := v.Text()
 		return appendText(dst, text), err
-	case v.Type == ddbjson.N:
+	default:
 		n, err := v.Number()
-		if len(n.Digits()) > spreadsheetDigits {
+		// A column that a schema calls a number of some size is for a loader, which the guard would stop.
+		if kind == numberCell && len(n.Digits()) > spreadsheetDigits {
 			dst = append(dst, '\'')
 		}
 		return n.Append(dst), err
-	case v.Type == ddbjson.BOOL || v.Type == ddbjson.NULL:
-		return v.AppendPlain(dst)
-	default:
-		c.scratch, err = v.AppendPlain(c.scratch[:0])
-		return appendQuoted(dst, "", c.scratch), err
 	}
 }
 

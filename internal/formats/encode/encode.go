@@ -1,8 +1,7 @@
 // Package encode writes items in the formats that other tools read.
 //
-// The line formats need nothing but the items. The tabular ones take two
-// passes: every item is added to a Columns, and only then can the first row be
-// written.
+// The line formats need nothing but the items. The tabular ones need a Layout. It
+// comes from a Schema, or from a first pass in which every item is added to a Columns.
 package encode
 
 import (
@@ -39,7 +38,7 @@ func (f Format) Check() error {
 	return nil
 }
 
-// Tabular reports whether the format needs a Columns.
+// Tabular reports whether the format needs a Layout.
 func (f Format) Tabular() bool { return f == CSV || f == Parquet }
 
 // Writer encodes items. Its output is whole only once Close has succeeded.
@@ -52,14 +51,13 @@ type Writer interface {
 
 const bufferSize = 256 << 10
 
-// NewWriter returns a Writer to w. A tabular format needs the Columns of all the
-// items that will be written; the others take nil.
-func (f Format) NewWriter(w io.Writer, columns *Columns) Writer {
+// NewWriter returns a Writer to w. A tabular format needs a Layout; the others take nil.
+func (f Format) NewWriter(w io.Writer, layout *Layout) Writer {
 	switch f {
 	case CSV:
-		return newCSV(w, columns)
+		return newCSV(w, layout)
 	case Parquet:
-		return newParquet(w, columns)
+		return newParquet(w, layout)
 	case JSON:
 		return lines{bufio.NewWriterSize(w, bufferSize), item.Item.AppendPlain}
 	default:

@@ -43,7 +43,7 @@ func encoded(t *testing.T, format encode.Format, all ...string) []byte {
 		must(t, columns.Merge(back))
 	}
 	var out bytes.Buffer
-	w := format.NewWriter(&out, columns)
+	w := format.NewWriter(&out, columns.Layout(format))
 	for _, it := range all {
 		must(t, w.Write(item.Item(it)))
 	}
@@ -179,7 +179,7 @@ func TestTooManyColumnsAreRefused(t *testing.T) {
 
 func TestAnAttributeThatWasNotSurveyedIsNeverDropped(t *testing.T) {
 	for _, format := range []encode.Format{encode.CSV, encode.Parquet} {
-		if err := format.NewWriter(io.Discard, encode.NewColumns(byID)).Write(item.Item(column(`{"S":"x"}`)[0])); err == nil {
+		if err := format.NewWriter(io.Discard, encode.NewColumns(byID).Layout(format)).Write(item.Item(column(`{"S":"x"}`)[0])); err == nil {
 			t.Errorf("%s: no error", format)
 		}
 	}

@@ -20,41 +20,34 @@ const (
 	// pageBudget is shared by the columns' page buffers.
 	pageBudget = 16 << 20
 
-	decimalDigits = 38
-	decimalBytes  = 16
+	decimalBytes = 16
 )
 
 // parquetColumn is a column's type, and how a value becomes one of that type.
 type parquetColumn struct {
 	node    parquet.Node
 	convert converter
-	typed   bool // the cells name their own types, NULL included
 }
 
 // A converter may build its result in scratch, and returns the grown scratch.
 type converter func(v ddbjson.Value, scratch []byte) (parquet.Value, []byte, error)
 
-// chooseColumn returns the plainest type that holds every value of c exactly.
-func chooseColumn(c *Column, items int64) parquetColumn {
-	// Parquet has one null, which cannot stand for both NULL and absent.
-	if len(c.Types) != 1 || c.Null && c.Items < items {
-		return parquetColumn{node: parquet.JSON(), typed: true, convert: bytesOf(func(v ddbjson.Value, dst []byte) ([]byte, error) {
-			return v.Append(dst), nil
-		})}
-	}
-	switch t := c.Types[0]; {
-	case t == ddbjson.N && !c.NotInt64:
-		return parquetColumn{node: parquet.Int(64), convert: toInt64}
-	case t == ddbjson.N && c.Whole+c.Scale <= decimalDigits:
-		return parquetColumn{node: parquet.Decimal(c.Scale, decimalDigits, parquet.FixedLenByteArrayType(decimalBytes)), convert: toDecimal(c.Scale)}
-	case t == ddbjson.N || t == ddbjson.S:
-		return parquetColumn{node: parquet.String(), convert: bytesOf(ddbjson.Value.AppendScalar)}
-	case t == ddbjson.B:
-		return parquetColumn{node: parquet.Leaf(parquet.ByteArrayType), convert: bytesOf(ddbjson.Value.AppendScalar)}
-	case t == ddbjson.BOOL:
-		return parquetColumn{node: parquet.Leaf(parquet.BooleanType), convert: toBoolean}
+func parquetColumnOf(t cellType) parquetColumn {
+	switch t.kind {
+	case int64Cell:
+		return parquetColumn{parquet.Int(64), toInt64}
+	case decimalCell:
+		return parquetColumn{parquet.Decimal(t.scale, t.precision, parquet.FixedLenByteArrayType(decimalBytes)), toDecimal(t.scale)}
+	case stringCell, numberCell:
+		return parquetColumn{parquet.String(), bytesOf(ddbjson.Value.AppendScalar)}
+	case binaryCell:
+		return parquetColumn{parquet.Leaf(parquet.ByteArrayType), bytesOf(ddbjson.Value.AppendScalar)}
+	case booleanCell:
+		return parquetColumn{parquet.Leaf(parquet.BooleanType), toBoolean}
+	case jsonCell:
+		return parquetColumn{parquet.JSON(), bytesOf(ddbjson.Value.AppendPlain)}
 	default:
-		return parquetColumn{node: parquet.JSON(), convert: bytesOf(ddbjson.Value.AppendPlain)}
+		return parquetColumn{parquet.JSON(), bytesOf(func(v ddbjson.Value, dst []byte) ([]byte, error) { return v.Append(dst), nil })}
 	}
 }
 
@@ -75,9 +68,6 @@ func toInt64(v ddbjson.Value, scratch []byte) (parquet.Value, []byte, error) {
 		return parquet.Value{}, scratch, err
 	}
 	i, err := strconv.ParseInt(string(scratch), 10, 64)
-	if err != nil {
-		err = errUnknownColumn
-	}
 	return parquet.Int64Value(i), scratch, err
 }
 
@@ -91,9 +81,6 @@ func toDecimal(scale int) converter {
 			return parquet.Value{}, scratch, err
 		}
 		zeros := n.Point + scale - len(n.Digits())
-		if zeros < 0 || n.Point+scale > decimalDigits {
-			return parquet.Value{}, scratch, errUnknownColumn
-		}
 		units.SetString("0"+n.Digits()+strings.Repeat("0", zeros), 10)
 		if n.Negative {
 			units.Sub(modulus, &units)
@@ -104,27 +91,24 @@ func toDecimal(scale int) converter {
 }
 
 type parquetWriter struct {
-	layout
-	out     *parquet.GenericWriter[any]
-	columns []parquetColumn
-	scratch [][]byte
-	rows    [1]parquet.Row
-	pending int // bytes in the open row group
+	*Layout
+	out        *parquet.GenericWriter[any]
+	converters []converter
+	scratch    [][]byte
+	rows       [1]parquet.Row
+	pending    int // bytes in the open row group
 }
 
-func newParquet(w io.Writer, found *Columns) Writer {
-	p := &parquetWriter{layout: found.layout()}
-	group := parquet.Group{}
-	for i, name := range p.names {
-		seen := found.Columns[name]
-		if seen.Items == 0 { // no items at all, so this is the key
-			seen = &Column{Types: []ddbjson.Type{ddbjson.Type(found.keyAttributes()[i].Type)}}
-		}
-		column := chooseColumn(seen, found.Items)
-		p.columns, group[name] = append(p.columns, column), parquet.Optional(column.node)
+func newParquet(w io.Writer, layout *Layout) Writer {
+	p := &parquetWriter{Layout: layout}
+	group, index := parquet.Group{}, map[string]int{}
+	for i, c := range p.columns {
+		column := parquetColumnOf(c.cellType)
+		p.converters = append(p.converters, column.convert)
+		group[c.name], index[c.name] = parquet.Optional(column.node), i
 	}
 	fields := group.Fields()
-	slices.SortFunc(fields, func(a, b parquet.Field) int { return p.index[a.Name()] - p.index[b.Name()] })
+	slices.SortFunc(fields, func(a, b parquet.Field) int { return index[a.Name()] - index[b.Name()] })
 
 	p.scratch, p.rows[0] = make([][]byte, len(fields)), make(parquet.Row, len(fields))
 	p.out = parquet.NewGenericWriter[any](w, parquet.NewSchema("item", orderedGroup{group, fields}),
@@ -148,9 +132,9 @@ func (p *parquetWriter) Write(it item.Item) error {
 	}
 	for i, v := range row {
 		cell, defined := parquet.NullValue(), 0
-		if column := p.columns[i]; v.Type != "" && (v.Type != ddbjson.NULL || column.typed) {
-			if cell, p.scratch[i], err = column.convert(v, p.scratch[i][:0]); err != nil {
-				return ddbjson.InAttribute(p.names[i], err)
+		if v.Type != "" && (v.Type != ddbjson.NULL || p.columns[i].kind == typedJSONCell) {
+			if cell, p.scratch[i], err = p.converters[i](v, p.scratch[i][:0]); err != nil {
+				return ddbjson.InAttribute(p.columns[i].name, err)
 			}
 			defined = 1
 		}

@@ -2,6 +2,7 @@ package shuffle
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"math/bits"
 	"time"
@@ -46,7 +47,8 @@ func (t Table) area() Area {
 // Next returns the first phase of the shuffle that is not done. Once there is none,
 // the Phase has no name, and its Units is the number that the table is read in.
 func (t Table) Next(ctx context.Context) (next Phase, err error) {
-	bytes := t.State.Manifest.Bytes
+	source := t.State.Source()
+	bytes := source.Share(t.State.Manifest.Bytes)
 	if t.shuffles() {
 		if next, err = t.area().Next(ctx); next.Name != "" || err != nil {
 			return next, err
@@ -55,7 +57,7 @@ func (t Table) Next(ctx context.Context) (next Phase, err error) {
 		if err != nil {
 			return next, err
 		}
-		bytes += l.Bytes/replay.Expansion - t.State.Unordered().Snapshot.Bytes
+		bytes += l.Bytes/replay.Expansion - source.Share(t.State.Unordered().Snapshot.Bytes)
 	}
 	next.Units, err = store.PutOrGet(ctx, t.Work, "units.json", t.unitsFor(bytes))
 	return next, err
@@ -75,7 +77,7 @@ func (t Table) unitsFor(bytes int64) int {
 func (t Table) Phase(kind, id string, p Phase, concurrency int) job.Next {
 	next := job.Phase{Job: kind, ID: id, Name: p.Name, Units: p.Units, Concurrency: t.Env.Concurrency(concurrency, p.Units)}
 	if !Sorts(p.Name) {
-		next.Expected = t.State.Manifest.Items
+		next.Expected = t.State.Source().Share(t.State.Manifest.Items)
 	}
 	return job.Next{Phase: &next}
 }
@@ -98,7 +100,7 @@ func (t Table) Step(ctx context.Context, unit job.Unit, until time.Time) (job.Cu
 }
 
 func (t Table) read(ctx context.Context, unit job.Unit, from replay.Cursor) (iter.Seq2[replay.Batch, error], error) {
-	m, r := t.State.Manifest, archive.NthRange(unit.Number, unit.Units)
+	m, r := t.State.Manifest, t.State.Source().Keys().Part(unit.Number, unit.Units)
 	switch {
 	case t.shuffles():
 		l, err := t.area().Layout(ctx)
@@ -114,10 +116,14 @@ func (t Table) read(ctx context.Context, unit job.Unit, from replay.Cursor) (ite
 // so the same batches must always make the same things.
 type Sink[Thing any] interface {
 	// Add takes the next batch, and reports whether the thing is now full.
+	// It returns ErrEnough if the unit need read no further.
 	Add(replay.Batch) (full bool, err error)
 	// Flush stores the unit's nth thing, and begins another.
 	Flush(ctx context.Context, n int) (Thing, error)
 }
+
+// ErrEnough is how a Sink ends its unit early.
+var ErrEnough = errors.New("the sink has read enough")
 
 // Drained is how far a unit has read its share of a Table.
 type Drained struct {
@@ -155,10 +161,12 @@ func drain[Thing any](ctx context.Context, t Table, unit job.Unit, sink Sink[Thi
 		if err == nil {
 			full, err = sink.Add(batch)
 		}
-		if err != nil {
+		at = Drained{batch.Next, at.Items + int64(batch.Count())}
+		if errors.Is(err, ErrEnough) {
+			break
+		} else if err != nil {
 			return err
 		}
-		at = Drained{batch.Next, at.Items + int64(batch.Count())}
 		if !full {
 			continue
 		}

@@ -14,8 +14,11 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
+	"github.com/tidemark-db/tidemark/internal/job"
 )
 
 // Name is the job's name in an execution input.
@@ -28,8 +31,14 @@ type Request struct {
 	Snapshot string        `json:"snapshot,omitempty"` // a snapshot or an extract, as it is
 	Format   encode.Format `json:"format,omitempty"`
 	Out      string        `json:"out,omitempty"`
+	// Schema, if it is set, fixes the columns of a tabular format.
+	Schema *encode.Schema `json:"schema,omitempty"`
 	selection.Request
+	Masking
 }
+
+// Masking lets a Request embed two types that are both called Request.
+type Masking = mask.Request
 
 // Result says which state an export is of, and what was written.
 type Result struct {
@@ -40,16 +49,19 @@ type Result struct {
 	Out      string        `json:"out,omitempty"`
 	Items    int64         `json:"items"`
 	Files    int           `json:"files,omitempty"` // in a folder
+	Masked   []mask.Count  `json:"masked,omitempty"`
+	encode.Fit
 }
 
 // Selection is a request that has been checked, and the state that answers it.
 type Selection struct {
 	Request Request      `json:"request"`
 	State   replay.State `json:"state"`
+	Mask    mask.Mask    `json:"mask,omitzero"`
 }
 
-// Select checks a request and finds its state.
-func Select(ctx context.Context, a *archive.Archive, r Request, now time.Time) (Selection, error) {
+// Select checks a request and finds its state. The opener is for the hash key.
+func Select(ctx context.Context, a *archive.Archive, open store.Opener, r Request, now time.Time) (Selection, error) {
 	r.Format = cmp.Or(r.Format, encode.DynamoDBJSON)
 	s := Selection{Request: r}
 	if err := r.Format.Check(); err != nil {
@@ -58,7 +70,18 @@ func Select(ctx context.Context, a *archive.Archive, r Request, now time.Time) (
 	if r.Snapshot != "" && (r.Unproven || !r.At.IsZero()) {
 		return s, fault.Usagef("a snapshot is exported as it is, so it takes neither a time nor unproven changes")
 	}
-	items, err := r.For(a.Key)
+	if r.Schema != nil {
+		if !r.Format.Tabular() {
+			return s, fault.Usagef("--schema fixes the columns of csv and parquet, and the format is %s", r.Format)
+		}
+		if _, err := r.Schema.Layout(a.Key); err != nil {
+			return s, err
+		}
+	}
+	items, err := r.Request.For(a.Key)
+	if err == nil {
+		s.Mask, err = r.Masking.For(ctx, a.Key, open)
+	}
 	if err != nil {
 		return s, err
 	}
@@ -67,11 +90,18 @@ func Select(ctx context.Context, a *archive.Archive, r Request, now time.Time) (
 	return s, err
 }
 
-func (s Selection) result(items int64, files int) Result {
-	return Result{
+// findsColumns reports whether the export has to read the items once for their columns.
+func (s Selection) findsColumns() bool { return s.Request.Format.Tabular() && s.Request.Schema == nil }
+
+func (s Selection) result(items int64, files int, tally job.Tally) Result {
+	r := Result{
 		At: s.State.Plan.At, Unproven: s.State.Plan.Unproven, Snapshot: s.State.Manifest.ID,
-		Format: s.Request.Format, Out: s.Request.Out, Items: items, Files: files,
+		Format: s.Request.Format, Out: s.Request.Out, Items: items, Files: files, Masked: s.Mask.Counts(tally),
 	}
+	if s.Request.Schema != nil && items > 0 {
+		r.Fit = s.Request.Schema.Fit(tally)
+	}
+	return r
 }
 
 // Preview is what an export would read.

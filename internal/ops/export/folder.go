@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -40,6 +41,7 @@ type manifest struct {
 	At       time.Time      `json:"at,omitzero"`
 	Unproven bool           `json:"unproven,omitempty"`
 	Partial  bool           `json:"partial,omitempty"` // only selected items are in it
+	Masked   bool           `json:"masked,omitempty"`  // values were removed or hashed
 	Items    int64          `json:"items"`
 	Bytes    int64          `json:"bytes"`
 }
@@ -82,14 +84,20 @@ func (f folder) claimed(ctx context.Context) (ours bool, err error) {
 // files, so its work may be repeated. It is a shuffle.Sink.
 type fileWriter struct {
 	folder
-	unit    int
-	columns *encode.Columns
-	open    *file
+	rewriter
+	unit int
+	open *file
+}
+
+// writtenFile is a file that is stored, and what was counted in its items.
+type writtenFile struct {
+	archive.DataFile
+	Tally job.Tally `json:"tally,omitempty"`
 }
 
 func (w *fileWriter) write(it item.Item) error {
 	if w.open == nil {
-		w.open = w.newFile(w.columns)
+		w.open = w.newFile(w.layout)
 	}
 	w.open.items++
 	w.open.size += len(it)
@@ -101,25 +109,25 @@ func (w *fileWriter) full() bool {
 }
 
 func (w *fileWriter) Add(batch replay.Batch) (full bool, err error) {
-	err = each(batch.Items(), w.write)
+	err = each(masked(w.masker, batch.Items()), w.write)
 	return w.full(), err
 }
 
-func (w *fileWriter) Flush(ctx context.Context, n int) (archive.DataFile, error) {
+func (w *fileWriter) Flush(ctx context.Context, n int) (writtenFile, error) {
 	stored, err := w.put(ctx, w.open, w.unit, n)
 	w.open = nil
-	return archive.DataFile{File: stored}, err
+	return writtenFile{archive.DataFile{File: stored}, w.takeTally()}, err
 }
 
 // writeAll stores all the items as one unit's.
-func (f folder) writeAll(ctx context.Context, all items, columns *encode.Columns) (files []archive.DataFile, err error) {
-	w := fileWriter{folder: f, columns: columns}
+func (f folder) writeAll(ctx context.Context, all items, r rewriter) (files []writtenFile, err error) {
+	w := fileWriter{folder: f, rewriter: r}
 	flush := func() error {
 		stored, err := w.Flush(ctx, len(files))
 		files = append(files, stored)
 		return err
 	}
-	err = each(all, func(it item.Item) error {
+	err = each(masked(r.masker, all), func(it item.Item) error {
 		if err := w.write(it); err != nil || !w.full() {
 			return err
 		}
@@ -140,14 +148,14 @@ type file struct {
 	size  int
 }
 
-func (f folder) newFile(columns *encode.Columns) *file {
+func (f folder) newFile(layout *encode.Layout) *file {
 	open := new(file)
 	var w io.Writer = &open.data
 	if !f.format.Tabular() {
 		open.gzip = newGzip(w)
 		w = open.gzip
 	}
-	open.Writer = f.format.NewWriter(w, columns)
+	open.Writer = f.format.NewWriter(w, layout)
 	return open
 }
 
@@ -164,11 +172,20 @@ func (f folder) put(ctx context.Context, open *file, unit, number int) (datafile
 }
 
 // commit writes the manifest, which makes the export finished.
-func (f folder) commit(ctx context.Context, s Selection, files iter.Seq2[archive.DataFile, error], columns *encode.Columns) (Result, error) {
-	totals, err := archive.Sum(files)
+func (f folder) commit(ctx context.Context, s Selection, written iter.Seq2[writtenFile, error], layout *encode.Layout) (Result, error) {
+	var totals archive.Totals
+	tally := job.Tally{}
+	err := each(written, func(file writtenFile) error {
+		totals.Add(file.File)
+		tally.Add(file.Tally)
+		return nil
+	})
+	files := func(yield func(archive.DataFile, error) bool) {
+		written(func(file writtenFile, err error) bool { return yield(file.DataFile, err) })
+	}
 	if err == nil && totals.Files == 0 { // readers of an empty table still want a file, and its columns
 		var empty archive.DataFile
-		empty.File, err = f.put(ctx, f.newFile(columns), 0, 0)
+		empty.File, err = f.put(ctx, f.newFile(layout), 0, 0)
 		files = prefetch.Each([]archive.DataFile{empty})
 		totals.Add(empty.File)
 	}
@@ -179,13 +196,13 @@ func (f folder) commit(ctx context.Context, s Selection, files iter.Seq2[archive
 		err = archive.WriteManifest(ctx, f, archive.ManifestName, manifest{
 			Format: archive.Format, Kind: Name, Encoding: f.format, Source: s.State.Manifest.Table.Identity,
 			Snapshot: s.State.Manifest.ID, At: s.State.Plan.At, Unproven: s.State.Plan.Unproven,
-			Partial: !s.State.Items.IsZero(), Items: totals.Items, Bytes: totals.Bytes,
+			Partial: !s.State.Items.IsZero(), Masked: s.Request.Masks(), Items: totals.Items, Bytes: totals.Bytes,
 		}, files)
 	}
 	if err == nil {
 		err = f.Delete(ctx, claimKey)
 	}
-	return s.result(totals.Items, totals.Files), err
+	return s.result(totals.Items, totals.Files, tally), err
 }
 
 // keepOnly deletes what an earlier attempt left if its clean-up was cut short.

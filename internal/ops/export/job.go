@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
@@ -48,7 +49,7 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 }
 
 func (j Job) makePlan(ctx context.Context, a *archive.Archive, id string, r Request) (p plan, err error) {
-	s, err := Select(ctx, a, r, clock.Latest(j.Clock))
+	s, err := Select(ctx, a, j.OpenStore, r, clock.Latest(j.Clock))
 	if err == nil {
 		p, err = j.divide(ctx, a, s)
 	}
@@ -101,11 +102,11 @@ func (j Job) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 }
 
 func (r *run) commit(ctx context.Context, units int) (job.Next, error) {
-	columns, err := r.loadColumns(ctx)
+	w, err := r.rewriter(ctx, new(mask.Masker))
 	if err != nil {
 		return job.Next{}, err
 	}
-	result, err := r.out.commit(ctx, r.Selection, r.written(units).All(ctx), columns)
+	result, err := r.out.commit(ctx, r.Selection, r.written(units).All(ctx), w.layout)
 	if err == nil {
 		err = r.state.SaveResult(ctx, result)
 	}

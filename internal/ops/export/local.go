@@ -14,7 +14,9 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/outfile"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -24,26 +26,56 @@ type items = iter.Seq2[item.Item, error]
 type Local struct {
 	Selection
 	Archive *archive.Archive
+	Open    store.Opener // for the hash key
 	// OnProgress, if set, hears now and then how many items have been written.
 	OnProgress func(items int64)
 }
 
-// read calls use with the state's items and, if the format needs them, their columns.
-func (l Local) read(ctx context.Context, use func(items, *encode.Columns) error) error {
+// read calls use with the state's items, not yet masked, once it is sure that they may be written.
+func (l Local) read(ctx context.Context, use func(items, rewriter) error) error {
+	return l.readColumns(ctx, l.findsColumns(), func(all items, masker *mask.Masker, columns *encode.Columns) error {
+		r, err := l.newRewriter(l.Archive.Key, masker, columns)
+		if err != nil {
+			return err
+		}
+		return use(l.counted(all), r)
+	})
+}
+
+// readColumns checks the mask's paths and, if it is asked to, finds the columns of the masked items.
+func (l Local) readColumns(ctx context.Context, find bool, use func(items, *mask.Masker, *encode.Columns) error) error {
+	masker, err := l.Mask.Open(ctx, l.Open)
+	if err != nil {
+		return err
+	}
 	table, err := l.State.Open(ctx, l.Archive)
 	if err != nil {
 		return err
 	}
 	defer table.Close()
+
 	var columns *encode.Columns
-	if l.Request.Format.Tabular() {
-		if columns, err = columnsOf(l.Archive.Key, table.Items(ctx)); err != nil {
-			return err
-		}
+	if find {
+		columns = encode.NewColumns(l.Archive.Key)
+		err = each(masked(masker, table.Items(ctx)), columns.Add)
+	} else {
+		err = matchPaths(masker, table.Items(ctx))
 	}
-	return use(func(yield func(item.Item, error) bool) {
+	if err != nil {
+		return err
+	}
+	matched := job.Tally{}
+	masker.MoveCountsTo(matched)
+	if err := l.checkPaths(ctx, l.Archive, matched); err != nil {
+		return err
+	}
+	return use(table.Items(ctx), masker, columns)
+}
+
+func (l Local) counted(all items) items {
+	return func(yield func(item.Item, error) bool) {
 		var count int64
-		for it, err := range table.Items(ctx) {
+		for it, err := range all {
 			count++
 			if count%4096 == 0 && l.OnProgress != nil {
 				l.OnProgress(count)
@@ -52,12 +84,16 @@ func (l Local) read(ctx context.Context, use func(items, *encode.Columns) error)
 				return
 			}
 		}
-	}, columns)
+	}
 }
 
-func columnsOf(key item.Schema, all items) (*encode.Columns, error) {
-	columns := encode.NewColumns(key)
-	return columns, each(all, columns.Add)
+// InferSchema returns a schema that holds the items that the export would write.
+func (l Local) InferSchema(ctx context.Context) (schema *encode.Schema, err error) {
+	err = l.readColumns(ctx, true, func(_ items, _ *mask.Masker, columns *encode.Columns) error {
+		schema = columns.Schema()
+		return nil
+	})
+	return schema, err
 }
 
 // each calls do with every value, and stops at the first error.
@@ -75,11 +111,14 @@ func each[T any](values iter.Seq2[T, error], do func(T) error) error {
 
 // ToWriter writes the export as one stream. After an error, what was written
 // is incomplete.
-func (l Local) ToWriter(ctx context.Context, w io.Writer) (Result, error) {
-	var count int64
-	err := l.read(ctx, func(all items, columns *encode.Columns) error {
-		out := l.Request.Format.NewWriter(w, columns)
+func (l Local) ToWriter(ctx context.Context, w io.Writer) (result Result, err error) {
+	err = l.read(ctx, func(all items, r rewriter) error {
+		var count int64
+		out := l.Request.Format.NewWriter(w, r.layout)
 		for it, err := range all {
+			if err == nil {
+				it, err = r.masker.Apply(it)
+			}
 			if err == nil {
 				err = out.Write(it)
 			}
@@ -88,9 +127,10 @@ func (l Local) ToWriter(ctx context.Context, w io.Writer) (Result, error) {
 			}
 			count++
 		}
+		result = l.result(count, 0, r.takeTally())
 		return out.Close()
 	})
-	return l.result(count, 0), err
+	return result, err
 }
 
 // ToFile writes the export to a file, with gzip if its name ends in .gz. The
@@ -122,10 +162,10 @@ func (l Local) ToFolder(ctx context.Context, s store.Store) (result Result, err 
 	if err := out.claim(ctx); err != nil {
 		return result, err
 	}
-	err = l.read(ctx, func(all items, columns *encode.Columns) error {
-		files, err := out.writeAll(ctx, all, columns)
+	err = l.read(ctx, func(all items, r rewriter) error {
+		files, err := out.writeAll(ctx, all, r)
 		if err == nil {
-			result, err = out.commit(ctx, l.Selection, prefetch.Each(files), columns)
+			result, err = out.commit(ctx, l.Selection, prefetch.Each(files), r.layout)
 		}
 		return err
 	})

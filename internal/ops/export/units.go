@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
@@ -16,7 +16,8 @@ import (
 
 // The phases that follow the shuffle's.
 const (
-	findingColumns = "list the columns" // only for a tabular format
+	checkingPaths  = "check the paths"  // only with paths to drop or to hash
+	findingColumns = "list the columns" // only for a tabular format with no schema
 	writing        = "write the files"
 )
 
@@ -25,19 +26,26 @@ const columnsKey = "columns.json"
 // Step implements job.Job.
 func (j Job) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until time.Time) (job.Cursor, error) {
 	r, err := j.open(ctx, unit.ID)
+	if err != nil {
+		return job.Cursor{}, err
+	}
+	if shuffle.Sorts(unit.Name) {
+		return r.table.Step(ctx, unit, until)
+	}
+	masker, err := r.Mask.Open(ctx, j.OpenStore)
 	switch {
 	case err != nil:
 		return job.Cursor{}, err
-	case shuffle.Sorts(unit.Name):
-		return r.table.Step(ctx, unit, until)
+	case unit.Name == checkingPaths:
+		return shuffle.Drain(ctx, r.table, unit, &pathFinder{masker: masker}, until)
 	case unit.Name == findingColumns:
-		return shuffle.Drain(ctx, r.table, unit, &columnFinder{key: r.table.Archive.Key}, until)
+		return shuffle.Drain(ctx, r.table, unit, &columnFinder{key: r.table.Archive.Key, masker: masker}, until)
 	case unit.Name == writing:
-		columns, err := r.loadColumns(ctx)
+		w, err := r.rewriter(ctx, masker)
 		if err != nil {
 			return job.Cursor{}, err
 		}
-		return shuffle.Drain(ctx, r.table, unit, &fileWriter{folder: r.out, unit: unit.Number, columns: columns}, until)
+		return shuffle.Drain(ctx, r.table, unit, &fileWriter{folder: r.out, rewriter: w, unit: unit.Number}, until)
 	}
 	return job.Cursor{Done: true}, nil // a phase of the first release's; Finish plans again
 }
@@ -48,16 +56,11 @@ func (r *run) next(ctx context.Context) (shuffle.Phase, error) {
 	if next.Name != "" || err != nil {
 		return next, err
 	}
-	if _, err := r.loadColumns(ctx); errors.Is(err, store.ErrNotFound) {
-		found := shuffle.OutputsOf[*encode.Columns](r.table, findingColumns, next.Units)
-		if done, err := found.AllDone(ctx); !done {
-			return shuffle.Phase{Name: findingColumns, Units: next.Units}, err
-		}
-		if err := r.mergeColumns(ctx, found); err != nil {
-			return next, err
-		}
-	} else if err != nil {
-		return next, err
+	if done, err := r.pathsChecked(ctx, next.Units); !done {
+		return shuffle.Phase{Name: checkingPaths, Units: next.Units}, err
+	}
+	if done, err := r.columnsFound(ctx, next.Units); !done {
+		return shuffle.Phase{Name: findingColumns, Units: next.Units}, err
 	}
 	done, err := r.written(next.Units).AllDone(ctx)
 	if !done {
@@ -66,13 +69,59 @@ func (r *run) next(ctx context.Context) (shuffle.Phase, error) {
 	return next, err
 }
 
-func (r *run) written(units int) job.Outputs[shuffle.Drained, archive.DataFile] {
-	return shuffle.OutputsOf[archive.DataFile](r.table, writing, units)
+// pathsChecked reports whether that phase is done, and fails if it has found no match for a path.
+func (r *run) pathsChecked(ctx context.Context, units int) (bool, error) {
+	if r.Request.Drop == nil && r.Request.Hash == nil {
+		return true, nil
+	}
+	found := shuffle.OutputsOf[job.Tally](r.table, checkingPaths, units)
+	if done, err := found.AllDone(ctx); !done {
+		return false, err
+	}
+	matched := job.Tally{}
+	for tally, err := range found.All(ctx) {
+		if err != nil {
+			return false, err
+		}
+		matched.Add(tally)
+	}
+	err := r.checkPaths(ctx, r.table.Archive, matched)
+	return err == nil, err
+}
+
+// columnsFound reports whether that phase is done, and then stores the columns of all its units.
+func (r *run) columnsFound(ctx context.Context, units int) (bool, error) {
+	if _, err := r.loadColumns(ctx); !errors.Is(err, store.ErrNotFound) {
+		return err == nil, err
+	}
+	found := shuffle.OutputsOf[*encode.Columns](r.table, findingColumns, units)
+	if done, err := found.AllDone(ctx); !done {
+		return false, err
+	}
+	whole := encode.NewColumns(r.table.Archive.Key)
+	err := each(found.All(ctx), whole.Merge)
+	if err == nil {
+		_, err = store.PutOrGet(ctx, r.table.Work, columnsKey, whole)
+	}
+	return err == nil, err
+}
+
+func (r *run) rewriter(ctx context.Context, masker *mask.Masker) (rewriter, error) {
+	columns, err := r.loadColumns(ctx)
+	if err != nil {
+		return rewriter{}, err
+	}
+	return r.newRewriter(r.table.Archive.Key, masker, columns)
+}
+
+func (r *run) written(units int) job.Outputs[shuffle.Drained, writtenFile] {
+	return shuffle.OutputsOf[writtenFile](r.table, writing, units)
 }
 
 // columnFinder is the shuffle.Sink that finds the columns of a file's worth of items at a time.
 type columnFinder struct {
 	key     item.Schema
+	masker  *mask.Masker
 	columns *encode.Columns
 	bytes   int
 }
@@ -82,7 +131,7 @@ func (f *columnFinder) Add(batch replay.Batch) (full bool, err error) {
 		f.columns = encode.NewColumns(f.key)
 	}
 	f.bytes += len(batch.Lines)
-	return f.bytes >= fileSize, each(batch.Items(), f.columns.Add)
+	return f.bytes >= fileSize, each(masked(f.masker, batch.Items()), f.columns.Add)
 }
 
 func (f *columnFinder) Flush(context.Context, int) (*encode.Columns, error) {
@@ -91,18 +140,9 @@ func (f *columnFinder) Flush(context.Context, int) (*encode.Columns, error) {
 	return found, nil
 }
 
-func (r *run) mergeColumns(ctx context.Context, found job.Outputs[shuffle.Drained, *encode.Columns]) error {
-	whole := encode.NewColumns(r.table.Archive.Key)
-	if err := each(found.All(ctx), whole.Merge); err != nil {
-		return err
-	}
-	_, err := store.PutOrGet(ctx, r.table.Work, columnsKey, whole)
-	return err
-}
-
-// loadColumns returns the columns of all the items, or nil if the format needs none.
+// loadColumns returns the columns of all the items, or nil if the export finds none.
 func (r *run) loadColumns(ctx context.Context) (columns *encode.Columns, err error) {
-	if r.Request.Format.Tabular() {
+	if r.findsColumns() {
 		columns, err = store.Load[*encode.Columns](ctx, r.table.Work, columnsKey)
 	}
 	return columns, err

@@ -111,7 +111,9 @@ func (f *input) Read(ctx context.Context, env job.Env, _ writer.Pacer, part int,
 	})
 }
 
-func (f *input) Fold() load.Fold { return &lastWins{key: f.Options.Key} }
+func (f *input) Fold(context.Context, job.Env) (load.Fold, error) {
+	return &lastWins{key: f.Options.Key}, nil
+}
 
 func (f *input) Result(r load.Result) any { return r }
 

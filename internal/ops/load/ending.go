@@ -76,7 +76,7 @@ func (j *Job) preview(ctx context.Context, r *run, s staged) (result Result, err
 	budgets, err := j.budgets(r, r.plan.Table.Description)
 	result.Estimate = new(budgets.Estimate(writer.Usage{ReadUnits: s.scanUnits()}))
 	result.Estimate.Add(budgets.Estimate(s.Needs)) // the writes begin once the scan has ended
-	result.JSONBytes = s.JSONBytes
+	result.JSONBytes, result.Tally = s.JSONBytes, s.Tally
 	return result, err
 }
 

@@ -46,7 +46,7 @@ type Input interface {
 	// Read is a shuffle.Input. The pacer is for reading the table itself.
 	Read(ctx context.Context, env job.Env, reads writer.Pacer, part int, after item.Item) iter.Seq2[shuffle.Record, error]
 	// Fold returns a Fold for one goroutine.
-	Fold() Fold
+	Fold(ctx context.Context, env job.Env) (Fold, error)
 	// Result adds to a result what only the input knows.
 	Result(Result) any
 }
@@ -77,6 +77,9 @@ type Setup struct {
 	// Erasures, for items out of the archive, is how many erasures it had when they were
 	// planned. An item that is erased later is skipped.
 	Erasures *int `json:"erasures,omitempty"`
+	// KeysHashed says that the items are written under other keys than they had, so that no
+	// erasure can find them. The job then keeps no journal, and a later erasure ends it.
+	KeysHashed bool `json:"keys_hashed,omitempty"`
 
 	JournalVersion int `json:"journal_version,omitempty"` // journal.Plain by default
 	// Expiry, if it is set, makes the job warn of items that have expired.
@@ -158,6 +161,8 @@ type Result struct {
 	Estimate  *writer.Estimate `json:"estimate,omitempty"`
 	// JSONBytes goes with Estimate. It is the size of the items to put, as DynamoDB JSON.
 	JSONBytes int64 `json:"-"`
+	// Tally is what the folds have counted.
+	Tally job.Tally `json:"-"`
 	// Warnings are about input that was read, but may not be what the user meant.
 	Warnings []string `json:"warnings,omitempty"`
 	// RolledBack is set, and little else, if the job failed while writing.

@@ -125,7 +125,7 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 		}
 	}
 
-	r.NoJournal = r.NoJournal || r.plan.Create // deleting the table undoes its creation
+	r.NoJournal = r.NoJournal || r.plan.Create || r.plan.KeysHashed // the table was not there, or was empty
 	if err := j.beginJournal(ctx, r); err != nil {
 		return job.Next{}, err
 	}

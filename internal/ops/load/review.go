@@ -13,16 +13,13 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
-// Tally is what the folds have counted, under names of their own.
-type Tally map[string]int64
-
 // Tallier is a Fold that counts things for its input's review.
-type Tallier interface{ Tally() Tally }
+type Tallier interface{ Tally() job.Tally }
 
 // Reviewer is an Input that has a last word, once all its keys are folded and
 // before anything is written. An error ends the job, and leaves nothing behind.
 type Reviewer interface {
-	Review(ctx context.Context, env job.Env, tally Tally) (warnings []string, err error)
+	Review(ctx context.Context, env job.Env, tally job.Tally) (warnings []string, err error)
 }
 
 // Expiry says which items DynamoDB's TTL would delete. By the zero Expiry, none.

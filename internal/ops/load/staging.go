@@ -38,10 +38,10 @@ type staged struct {
 	// JSONBytes is the size of the items that are put, as DynamoDB JSON.
 	JSONBytes int64 `json:"json_bytes,omitempty"`
 	// Scanned is the bytes of the table that were read to find the writes.
-	Scanned  int64    `json:"scanned,omitempty"`
-	Expired  int64    `json:"expired,omitempty"` // of the items that are put
-	Tally    Tally    `json:"tally,omitempty"`
-	Warnings []string `json:"warnings,omitempty"` // from the review of them all
+	Scanned  int64     `json:"scanned,omitempty"`
+	Expired  int64     `json:"expired,omitempty"` // of the items that are put
+	Tally    job.Tally `json:"tally,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"` // from the review of them all
 	// Units is the number of units that write. They take the chunks in turn.
 	Units int `json:"lanes,omitempty"`
 }
@@ -87,11 +87,15 @@ func (j *Job) sort(ctx context.Context, r *run, unit job.Unit) (job.Cursor, erro
 		return job.Cursor{}, err
 	}
 	bucket, err := r.buckets(l.Ranges()).Open(ctx, unit.Number)
-	if err == nil && !bucket.Done {
-		s, keys := sorter{area: area, fold: r.input.Fold(), expiry: r.plan.Expiry}, archive.NthRange(unit.Number, l.Ranges())
-		if err = s.sort(ctx, area.Gather(ctx, l, keys, keys.Start())); err == nil {
-			err = bucket.Finish(ctx, s.staged)
-		}
+	if err != nil || bucket.Done {
+		return job.Cursor{Done: bucket.Done, Items: bucket.At.Records}, err
+	}
+	s, keys := sorter{area: area, expiry: r.plan.Expiry}, archive.NthRange(unit.Number, l.Ranges())
+	if s.fold, err = r.input.Fold(ctx, j.env); err != nil {
+		return job.Cursor{}, err
+	}
+	if err = s.sort(ctx, area.Gather(ctx, l, keys, keys.Start())); err == nil {
+		err = bucket.Finish(ctx, s.staged)
 	}
 	return job.Cursor{Done: bucket.Done, Items: bucket.At.Records}, err
 }
@@ -183,7 +187,7 @@ func (r *run) staged(ctx context.Context) (staged, error) {
 
 // sumBuckets returns the whole job's writes, once every bucket is sorted.
 func (r *run) sumBuckets(ctx context.Context, l shuffle.Layout) (staged, error) {
-	all, chunks := staged{Buckets: l.Ranges(), Tally: Tally{}}, 0
+	all, chunks := staged{Buckets: l.Ranges(), Tally: job.Tally{}}, 0
 	for made, err := range r.buckets(l.Ranges()).Of(ctx, prefetch.Numbers(0, all.Buckets)) {
 		if err != nil {
 			return all, err
@@ -196,9 +200,7 @@ func (r *run) sumBuckets(ctx context.Context, l shuffle.Layout) (staged, error) 
 		all.JSONBytes += bucket.JSONBytes
 		all.Scanned += bucket.Scanned
 		all.Expired += bucket.Expired
-		for name, count := range bucket.Tally {
-			all.Tally[name] += count
-		}
+		all.Tally.Add(bucket.Tally)
 	}
 	all.Units = min(chunks, max(leastWriteUnits, r.Workers()))
 	return all, nil

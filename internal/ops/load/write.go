@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/budget"
 	"github.com/tidemark-db/tidemark/internal/dynamo/journal"
@@ -207,6 +208,9 @@ func (u unitWriter) skipErased(ctx context.Context, entries []journal.Entry) err
 		return nil
 	}
 	erasures, err := u.archive.LatestErasures(ctx)
+	if err == nil && u.plan.KeysHashed && erasures.Count() > *u.plan.Erasures {
+		return fault.Usagef("items were erased from the archive while this restore ran, and it cannot tell them by their hashed keys; delete table %s and restore again", u.Table)
+	}
 	for i, e := range entries {
 		if erasures.HidesItem(e.Key, *u.plan.Erasures) {
 			entries[i] = journal.ErasedEntry()

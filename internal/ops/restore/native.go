@@ -13,11 +13,13 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
 	"github.com/tidemark-db/tidemark/internal/ops/load"
+	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
 // The phases of a native restore that follow the shuffle's.
@@ -40,6 +42,7 @@ type native struct {
 // nativePlan is what a native restore fixes when it begins.
 type nativePlan struct {
 	State  replay.State `json:"native_state"`
+	Mask   mask.Mask    `json:"mask,omitzero"`
 	Table  string       `json:"native_table"`
 	KMSKey string       `json:"kms_key,omitempty"`
 	Made   newTable     `json:"made"`
@@ -87,14 +90,14 @@ func (j native) Plan(ctx context.Context, id string, request json.RawMessage) (j
 
 func (j native) makePlan(ctx context.Context, r Request) (p nativePlan, err error) {
 	p = nativePlan{Table: r.Table, KMSKey: r.KMSKey, Made: newTableOf(j.Env, r.Table), Token: rand.Text()}
-	if p.State, err = find(ctx, j.Env, r); err != nil {
-		return p, err
-	}
-	_, err = table.Describe(ctx, j.DynamoDB, r.Table)
-	if err != nil && !errors.Is(err, table.ErrNotFound) {
+	if p.State, p.Mask, err = find(ctx, j.Env, r); err != nil {
 		return p, err
 	}
 	archived := p.State.Manifest.Table
+	_, err = describeTarget(ctx, j.Env, r, archived.Identity)
+	if err != nil && !errors.Is(err, table.ErrNotFound) {
+		return p, err
+	}
 	return p, cmp.Or(checkImportable(archived, r.Table, err != nil), checkKeyChoice(archived, r.KMSKey))
 }
 
@@ -120,7 +123,13 @@ func (j native) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until tim
 	case err != nil:
 		return job.Cursor{}, err
 	case unit.Name == staging:
-		return shuffle.Drain(ctx, r.source, unit, &stager{folder: r.source.Work, unit: unit.Number, file: datafile.NewWriter()}, until)
+		s := &stager{folder: r.source.Work, unit: unit.Number, key: r.source.Archive.Key, file: datafile.NewWriter()}
+		if r.plan.Mask.Request.Masks() {
+			if s.masker, err = r.plan.Mask.Open(ctx, j.OpenStore); err != nil {
+				return job.Cursor{}, err
+			}
+		}
+		return shuffle.Drain(ctx, r.source, unit, s, until)
 	case unit.Name == importing:
 		return r.awaitImport(ctx, unit, until)
 	}
@@ -159,20 +168,26 @@ func (r *nativeRun) afterStaging(ctx context.Context, phase job.Phase, files job
 	result := Result{
 		Result:   load.Result{Table: r.plan.Table},
 		Snapshot: plan.Snapshot.ID, At: plan.At, Unproven: plan.Unproven, Created: true,
-		NotCarried: notCarried(r.plan.State.Manifest.Table), NextSteps: r.plan.Made.nextSteps(r.plan.State.Manifest.Table),
+		NotCarried: notCarried(r.plan.State.Manifest.Table),
 	}
-	objects := 0
+	if r.plan.State.Items.IsZero() && !r.plan.Mask.Request.Masks() {
+		result.NextSteps = r.plan.Made.nextSteps(r.plan.State.Manifest.Table)
+	}
+	objects, tally := 0, job.Tally{}
 	for f, err := range files.All(ctx) {
 		if err != nil {
 			return job.Next{}, err
 		}
 		objects, result.Put, result.Bytes = objects+1, result.Put+f.Items, result.Bytes+f.LineBytes
+		tally.Add(f.Tally)
 	}
-	result.Records, result.Items = result.Put, result.Put
+	result.Records, result.Items, tally[selectedKeys] = result.Put, result.Put, result.Put
+	result.Masked = r.plan.Mask.Counts(tally)
 	if phase.Name == importing {
 		return r.conclude(ctx, result)
 	}
-	err := checkObjects(objects)
+	_, err := review(ctx, r.Env, r.plan.State, r.plan.Mask, tally)
+	err = cmp.Or(err, checkObjects(objects))
 	if _, unstarted := r.importARN(ctx); err == nil && r.Confirm != nil && unstarted != nil {
 		result.Estimate = &writer.Estimate{Dollars: importDollars(result.Bytes)}
 		err = r.Confirm(ctx, result)
@@ -193,24 +208,37 @@ func (r *nativeRun) release(ctx context.Context) error {
 
 // stagedFile is the size of a file for ImportTable.
 type stagedFile struct {
-	Items     int64 `json:"items"`
-	LineBytes int64 `json:"line_bytes"`
+	Items     int64     `json:"items"`
+	LineBytes int64     `json:"line_bytes"`
+	Tally     job.Tally `json:"tally,omitempty"` // the mask's
 }
 
 // stager is the shuffle.Sink that writes those files.
 type stager struct {
 	folder store.Store
 	unit   int
+	key    item.Schema
+	masker *mask.Masker // nil to copy the lines as they are
 	file   *datafile.Writer
+	lines  []byte // reused
 }
 
-func (s *stager) Add(batch replay.Batch) (full bool, _ error) {
+func (s *stager) Add(batch replay.Batch) (full bool, err error) {
+	if s.masker != nil {
+		if s.lines, err = batch.Rewrite(s.lines[:0], func(it item.Item) (item.Item, error) { return applyMask(s.masker, s.key, it) }); err != nil {
+			return false, err
+		}
+		batch.Lines = s.lines
+	}
 	s.file.Add(batch.Lines, batch.Count())
 	return s.file.Size() >= stagedFileBytes, nil
 }
 
 func (s *stager) Flush(ctx context.Context, n int) (stagedFile, error) {
-	f := stagedFile{s.file.Lines(), s.file.LineBytes()}
+	f := stagedFile{s.file.Lines(), s.file.LineBytes(), job.Tally{}}
+	if s.masker != nil {
+		s.masker.MoveCountsTo(f.Tally)
+	}
 	data, err := s.file.Finish(nil)
 	if err != nil {
 		return f, err

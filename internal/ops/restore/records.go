@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/dynamo/ddbjson"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
@@ -78,11 +79,15 @@ func (f *input) live(ctx context.Context, env job.Env, reads writer.Pacer, part 
 	}
 }
 
-func (f *input) Fold() load.Fold { return &difference{input: f} }
+func (f *input) Fold(ctx context.Context, env job.Env) (load.Fold, error) {
+	masker, err := f.Mask.Open(ctx, env.OpenStore)
+	return &difference{input: f, masker: masker}, err
+}
 
 // difference compares what a key held in the archive with what it holds in the live table.
 type difference struct {
 	input    *input
+	masker   *mask.Masker
 	past     replay.Past
 	live     item.Item
 	scanned  int64
@@ -101,10 +106,14 @@ func (d *difference) Add(value []byte) error {
 
 func (d *difference) Scanned() int64 { return d.scanned }
 
-// selectedKeys is the name of the one count in a difference's tally.
+// selectedKeys is the name of a count in a difference's tally. The others are its mask's.
 const selectedKeys = "selected"
 
-func (d *difference) Tally() load.Tally { return load.Tally{selectedKeys: d.selected} }
+func (d *difference) Tally() job.Tally {
+	tally := job.Tally{selectedKeys: d.selected}
+	d.masker.MoveCountsTo(tally)
+	return tally
+}
 
 // isSelected reports whether a key is the restore's concern: whether the item that it
 // held in the archive, or the one that it holds now, is selected.
@@ -128,6 +137,9 @@ func (d *difference) End() (w load.Write, _ load.Action, err error) {
 		return w, load.Ignore, err
 	}
 	d.selected++
+	if w.Item, err = applyMask(d.masker, d.input.Key, w.Item); err != nil {
+		return w, load.Ignore, err
+	}
 	keyed := live
 	switch {
 	case item.Equal(w.Item, live):

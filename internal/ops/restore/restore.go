@@ -4,6 +4,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -35,6 +37,7 @@ type Request struct {
 	Unproven bool      `json:"unproven,omitempty"`
 	// Request, if it is set, confines the restore to some items.
 	selection.Request
+	Masking
 	// Overwrite allows a table that holds items, which are replaced or deleted.
 	Overwrite bool `json:"overwrite,omitempty"`
 	// KMSKey encrypts a new table: a key, AWSManaged or AWSOwned.
@@ -47,10 +50,11 @@ type Request struct {
 // Result is the job's output.
 type Result struct {
 	load.Result
-	Snapshot string    `json:"snapshot"`
-	At       time.Time `json:"at,omitzero"` // zero for the snapshot as it is
-	Unproven bool      `json:"unproven,omitempty"`
-	Created  bool      `json:"created"`
+	Snapshot string       `json:"snapshot"`
+	At       time.Time    `json:"at,omitzero"` // zero for the snapshot as it is
+	Unproven bool         `json:"unproven,omitempty"`
+	Created  bool         `json:"created"`
+	Masked   []mask.Count `json:"masked,omitempty"`
 	// NotCarried are the archived table's settings that a created one lacks.
 	NotCarried []string `json:"not_carried_over,omitempty"`
 	// NextSteps are the commands that give it the chief of those, and an archive of its own.
@@ -70,6 +74,7 @@ func New(env job.Env) job.Job {
 // scan of the live table, or for each query if the selection says where its items lie.
 type input struct {
 	State replay.State `json:"state"`
+	Mask  mask.Mask    `json:"mask,omitzero"`
 	load.Keys
 	Table    string   `json:"table"`
 	Segments int      `json:"segments,omitempty"` // zero if the table is new or empty
@@ -87,12 +92,13 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	if err := job.Decode(request, &r); err != nil {
 		return setup, err
 	}
-	if f.State, err = find(ctx, env, r); err != nil {
+	if f.State, f.Mask, err = find(ctx, env, r); err != nil {
 		return setup, err
 	}
-	f.Table, f.KMSKey, setup.Erasures = name, r.KMSKey, &f.State.Erasures
+	r.Table, f.Table, f.KMSKey = name, name, r.KMSKey
+	setup.Erasures, setup.KeysHashed = &f.State.Erasures, f.Mask.HashesKey()
 	archived := f.State.Manifest.Table
-	setup.Table, err = table.Describe(ctx, env.DynamoDB, name)
+	setup.Table, err = describeTarget(ctx, env, r, archived.Identity)
 	switch {
 	case errors.Is(err, table.ErrNotFound):
 		f.New, setup.Create, setup.Table = true, true, archived.Table
@@ -120,29 +126,40 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	return setup, nil
 }
 
-// find returns the state that a request asks for, divided into parts.
-func find(ctx context.Context, env job.Env, r Request) (state replay.State, err error) {
+// describeTarget is table.Describe for the table that a request would write.
+func describeTarget(ctx context.Context, env job.Env, r Request, archived table.Identity) (table.Table, error) {
+	live, err := table.Describe(ctx, env.DynamoDB, r.Table)
+	if err != nil && !errors.Is(err, table.ErrNotFound) {
+		return live, err
+	}
+	return live, cmp.Or(refuseOwnTable(env, r, archived, live.Identity), err)
+}
+
+// find returns the state that a request asks for, divided into parts, and its mask.
+func find(ctx context.Context, env job.Env, r Request) (state replay.State, m mask.Mask, err error) {
 	if r.Snapshot != "" && (!r.At.IsZero() || r.Unproven) {
-		return state, fault.Usagef("a snapshot as it is has no time; ask for one or the other")
+		return state, m, fault.Usagef("a snapshot as it is has no time; ask for one or the other")
 	}
 	a, err := archive.Open(ctx, env.Archive)
 	if err != nil {
-		return state, err
+		return state, m, err
 	}
-	items, err := r.For(a.Key)
-	if err != nil {
-		return state, err
+	items, err := r.Request.For(a.Key)
+	if err == nil {
+		m, err = r.Masking.For(ctx, a.Key, env.OpenStore)
 	}
-	state, err = replay.Select(ctx, a, r.Snapshot, archive.Query{At: r.At, Unproven: r.Unproven, Now: clock.Latest(env.Clock)})
+	if err == nil {
+		state, err = replay.Select(ctx, a, r.Snapshot, archive.Query{At: r.At, Unproven: r.Unproven, Now: clock.Latest(env.Clock)})
+	}
 	if err != nil {
-		return state, err
+		return state, m, err
 	}
 	state.Items = items
 	if r.Snapshot != "" && state.Manifest.Kind != archive.KindSnapshot {
-		return state, fault.Usagef("%s is an extract, which may lack items or attributes; 'tidemark import' loads one", r.Snapshot)
+		return state, m, fault.Usagef("%s is an extract, which may lack items or attributes; 'tidemark import' loads one", r.Snapshot)
 	}
 	state.Starts, err = state.Source().Divide(ctx, a, replay.PartBytes)
-	return state, err
+	return state, m, err
 }
 
 // compareSegments checks that a table which exists may be restored into, and
@@ -155,12 +172,14 @@ func (f *input) compareSegments(ctx context.Context, client *dynamodb.Client, li
 	case r.KMSKey != "":
 		return 0, fault.Usagef("table %s exists, and --kms-key is only for a table that restore creates", name)
 	}
-	if targets, known := f.State.Items.Targets(); known {
+	if targets, known := f.State.Items.Targets(); known && !f.Mask.HashesKey() {
 		return len(targets), nil
 	}
 	switch empty, err := isEmpty(ctx, client, name); {
 	case err != nil || empty:
 		return 0, err
+	case f.Mask.HashesKey():
+		return 0, fault.Usagef("table %s holds items, and a copy with hashed keys can go only into a new or an empty table", name)
 	case !r.Overwrite && r.IsZero():
 		return 0, fault.Usagef("table %s already holds items; --overwrite makes it match the archive, deletes included, and --overwrite --dry-run counts them first", name)
 	}
@@ -178,29 +197,27 @@ func isEmpty(ctx context.Context, client *dynamodb.Client, name string) (bool, e
 	return true, nil
 }
 
-// Check has nothing to do: the state names its files by their checksums.
-func (f *input) Check(context.Context, job.Env) error { return nil }
+// Check has only the hash key to look at: the state names its files by their checksums.
+func (f *input) Check(ctx context.Context, env job.Env) error {
+	_, err := f.Mask.Open(ctx, env.OpenStore)
+	if errors.Is(err, mask.ErrKeyChanged) {
+		return fault.Usagef("the hash key in %s %w", f.Mask.Request.HashKey, job.ErrReplaced)
+	}
+	return err
+}
 
-// Review implements load.Reviewer. It keeps a misspelled selection from passing for a restore.
-func (f *input) Review(ctx context.Context, env job.Env, tally load.Tally) (warnings []string, _ error) {
-	items := f.State.Items
-	if items.IsZero() {
-		return nil, nil
-	}
-	words := load.Vocabulary(ctx, env, f.State.Source())
-	if tally[selectedKeys] == 0 {
-		return nil, selection.NothingMatches("no item of the archive or of the table", words.Hints(items))
-	}
-	return words.CheckBeforeWriting(items)
+// Review implements load.Reviewer.
+func (f *input) Review(ctx context.Context, env job.Env, tally job.Tally) (warnings []string, _ error) {
+	return review(ctx, env, f.State, f.Mask, tally)
 }
 
 func (f *input) Result(r load.Result) any {
 	plan := f.State.Plan
-	result := Result{Result: r, Snapshot: plan.Snapshot.ID, At: plan.At, Unproven: plan.Unproven, Created: f.New}
+	result := Result{Result: r, Snapshot: plan.Snapshot.ID, At: plan.At, Unproven: plan.Unproven, Created: f.New, Masked: f.Mask.Counts(r.Tally)}
 	if f.New {
 		result.NotCarried = notCarried(f.State.Manifest.Table)
 	}
-	if f.Made.Name != "" && !r.DryRun && f.State.Items.IsZero() {
+	if f.Made.Name != "" && !r.DryRun && f.State.Items.IsZero() && !f.Mask.Request.Masks() {
 		result.NextSteps = f.Made.nextSteps(f.State.Manifest.Table)
 	}
 	if r.DryRun && checkImportable(f.State.Manifest.Table, f.Table, f.New) == nil {

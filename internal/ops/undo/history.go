@@ -6,6 +6,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
+	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
 	"github.com/tidemark-db/tidemark/internal/ops/load"
 	"github.com/tidemark-db/tidemark/pkg/item"
@@ -51,7 +52,7 @@ func (f *input) appendRecord(value []byte, e replay.Entry) (_ []byte, err error)
 type history struct {
 	input      *input
 	attributes attributes
-	tally      load.Tally
+	tally      job.Tally
 
 	past    replay.Past
 	earlier item.Item // what a change in the window left, before the first that is selected
@@ -171,4 +172,4 @@ func (h *history) count(w load.Write, action load.Action) {
 	}
 }
 
-func (h *history) Tally() load.Tally { return h.tally }
+func (h *history) Tally() job.Tally { return h.tally }

@@ -26,7 +26,7 @@ const (
 )
 
 // Review implements load.Reviewer. It keeps a misspelled name from passing for a repair.
-func (f *input) Review(ctx context.Context, env job.Env, tally load.Tally) (warnings []string, err error) {
+func (f *input) Review(ctx context.Context, env job.Env, tally job.Tally) (warnings []string, err error) {
 	if f.Apply != "" {
 		return nil, nil
 	}

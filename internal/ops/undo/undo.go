@@ -260,11 +260,11 @@ func (f *input) Read(ctx context.Context, env job.Env, _ writer.Pacer, part int,
 	return load.ArchiveRecords(ctx, env, *f.source, f.Key, part, after, f.appendRecord)
 }
 
-func (f *input) Fold() load.Fold {
+func (f *input) Fold(context.Context, job.Env) (load.Fold, error) {
 	if f.Apply != "" {
-		return &planned{}
+		return &planned{}, nil
 	}
-	return &history{input: f, attributes: newAttributes(f.Attributes), tally: load.Tally{}}
+	return &history{input: f, attributes: newAttributes(f.Attributes), tally: job.Tally{}}, nil
 }
 
 func (f *input) Result(r load.Result) any { return Result{r, f.From, f.To} }

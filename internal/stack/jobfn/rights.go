@@ -97,8 +97,8 @@ func (r Rights) admitRetention(in states.Input) error {
 // that give this kind of job its rights.
 func explainDenial(err error, in states.Input) error {
 	parameters := map[string]string{
-		"export": "ExportTo", "import": "WritableTableArns and ImportFrom",
-		"restore": "WritableTableArns", "undo": "WritableTableArns", "rollback": "WritableTableArns", "sweep": "WritableTableArns",
+		"export": "ExportTo or HashKeyFile", "restore": "WritableTableArns or HashKeyFile", "import": "WritableTableArns and ImportFrom",
+		"undo": "WritableTableArns", "rollback": "WritableTableArns", "sweep": "WritableTableArns",
 	}[in.Job]
 	api, ok := errors.AsType[smithy.APIError](err)
 	if !ok || parameters == "" || api.ErrorCode() != "AccessDenied" && api.ErrorCode() != "AccessDeniedException" {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/tidemark-db/tidemark/internal/ops/export"
@@ -23,10 +24,10 @@ func changedHistory(b *testing.B, o orders, compacted bool, oneIn int) *history 
 	return h
 }
 
-func (h *history) export(format string) bench.Usage {
+func (h *history) export(format string, flags ...string) bench.Usage {
 	h.b.Helper()
 	var result export.Result
-	usage := h.run(&result, "export", "--format", format, "--out", os.DevNull)
+	usage := h.run(&result, "export", append([]string{"--format", format, "--out", os.DevNull}, flags...)...)
 	if result.Items != int64(h.items) || result.At.IsZero() {
 		h.b.Fatalf("the export of %d items gave %+v", h.items, result)
 	}
@@ -60,6 +61,27 @@ func BenchmarkExport(b *testing.B) {
 			b.ReportMetric(ours.PerCPUSecond(runs*h.items), "items/cpu-s")
 			b.ReportMetric(100*floor.CPU.Seconds()/ours.CPU.Seconds(), "%-of-gunzip")
 			b.ReportMetric(ours.PeakMB(), "peak-MB")
+		})
+	}
+}
+
+// BenchmarkMaskedExport hashes two values of each order and drops a third.
+func BenchmarkMaskedExport(b *testing.B) {
+	key := filepath.Join(b.TempDir(), "team.key")
+	if err := os.WriteFile(key, []byte("a key that is long enough"), 0o600); err != nil {
+		b.Fatal(err)
+	}
+	for _, compacted := range []bool{true, false} {
+		b.Run(fmt.Sprintf("compacted=%t", compacted), func(b *testing.B) {
+			h := changedHistory(b, orders{items: 150 << 20 / bench.OrderBytes, itemBytes: bench.OrderBytes}, compacted, 100)
+			var masked, plain bench.Usage
+			for range 3 * b.N {
+				masked = masked.Add(h.export("dynamodb-json", "--hash", "customer,address.street", "--hash-key", key, "--drop", "address.postcode"))
+				plain = plain.Add(h.export("dynamodb-json"))
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(100*plain.CPU.Seconds()/masked.CPU.Seconds(), "%-of-plain")
+			b.ReportMetric(masked.PeakMB(), "peak-MB")
 		})
 	}
 }

@@ -1,0 +1,28 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
+	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
+)
+
+// copyFlags adds the flags that make a sample or a masked copy.
+func copyFlags(verb *cobra.Command, items *selection.Request, into *mask.Request) {
+	onceFlag(verb, &items.Sample, "sample", "only this `SHARE` of the partitions, such as 5%; every run takes the same ones")
+	pathsFlag(verb, &into.Drop, "drop", "remove the values at these `PATHS`, such as profile.ip,notes")
+	pathsFlag(verb, &into.Keep, "keep", "keep only the values at these `PATHS`, and the table's key")
+	pathsFlag(verb, &into.Hash, "hash", "replace the values at these `PATHS` with keyed hashes of the same type")
+	onceFlag(verb, &into.HashKey, "hash-key", "the `FILE` that holds the key for --hash; with --stack, the stack's HashKeyFile")
+}
+
+// describeMask returns a line for each path of a mask.
+func describeMask(counts []mask.Count) (lines []string) {
+	done := map[mask.Action]string{mask.Drop: "dropped", mask.Keep: "kept", mask.Hash: "hashed"}
+	for _, c := range counts {
+		lines = append(lines, fmt.Sprintf("  %-9s %s: %s", done[c.Action], c.Path, counted(c.Values, "value")))
+	}
+	return lines
+}

@@ -1,0 +1,100 @@
+package mask
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+
+	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/ddbjson"
+)
+
+// A hash key has between these many bytes. The upper limit catches the wrong file.
+const minKeyBytes, maxKeyBytes = 16, 4096
+
+const howToMakeKey = "'openssl rand -hex 32 > team.key' makes a key"
+
+// hashBytes is how much of a hash a value keeps. Among a billion values, the chance
+// that two get the same hash is below one in 10^17, for numbers too.
+const hashBytes = 16
+
+// ErrKeyChanged reports a hash key that is not the one with which a job began.
+var ErrKeyChanged = errors.New("the hash key has changed since this job began")
+
+// hasher gives keyed hashes. People join copies that were made months apart, so
+// what it gives must never change. The manual has the formula.
+type hasher struct {
+	mac          hash.Hash
+	message, sum []byte // reused
+}
+
+// readKey reads a hash key. White space around it is not part of it, since editors add some.
+func readKey(ctx context.Context, open store.Opener, location string) (*hasher, error) {
+	key, err := store.ReadText(ctx, open, location)
+	if err != nil {
+		return nil, fmt.Errorf("--hash-key: %w", err)
+	}
+	key = bytes.TrimSpace(key)
+	if len(key) < minKeyBytes || len(key) > maxKeyBytes {
+		return nil, fault.Usagef("--hash-key: the key in %s has %d bytes, and must have from %d to %d; %s", location, len(key), minKeyBytes, maxKeyBytes, howToMakeKey)
+	}
+	return &hasher{mac: hmac.New(sha256.New, key)}, nil
+}
+
+func (h *hasher) sumOf(message []byte) []byte {
+	h.mac.Reset()
+	h.mac.Write(message)
+	h.sum = h.mac.Sum(h.sum[:0])
+	return h.sum[:hashBytes]
+}
+
+// fingerprint is the hash of a message that no value has, since it begins with no type.
+func (h *hasher) fingerprint() string { return hex.EncodeToString(h.sumOf([]byte("fingerprint"))) }
+
+// appendHash appends the JSON of a value's hash, which has the value's type. The value is no map or list.
+func (h *hasher) appendHash(dst []byte, v ddbjson.Value) ([]byte, error) {
+	switch v.Type {
+	case ddbjson.S, ddbjson.N, ddbjson.B:
+		return h.appendScalar(dst, v)
+	case ddbjson.NULL:
+		return append(dst, v.JSON...), nil
+	case ddbjson.BOOL: // two different hashes would show which is which
+		return append(dst, "false"...), nil
+	}
+	separator := byte('[')
+	for member, err := range v.Elements() {
+		if err == nil {
+			dst, err = h.appendScalar(append(dst, separator), member)
+		}
+		if err != nil {
+			return nil, err
+		}
+		separator = ','
+	}
+	return append(dst, ']'), nil
+}
+
+func (h *hasher) appendScalar(dst []byte, v ddbjson.Value) (_ []byte, err error) {
+	if h.message, err = v.AppendScalar(append(h.message[:0], v.Type...)); err != nil {
+		return nil, err
+	}
+	sum := h.sumOf(h.message)
+	dst = append(dst, '"')
+	switch v.Type {
+	case ddbjson.S:
+		dst = hex.AppendEncode(dst, sum)
+	case ddbjson.B:
+		dst = base64.StdEncoding.AppendEncode(dst, sum)
+	default: // 36 digits, of which the first is not 0
+		dst = fmt.Appendf(dst, "%d%018d", 1e17+binary.BigEndian.Uint64(sum)%9e17, binary.BigEndian.Uint64(sum[8:])%1e18)
+	}
+	return append(dst, '"'), nil
+}
