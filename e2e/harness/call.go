@@ -153,7 +153,8 @@ func (s *Stack) s3Needs(r *http.Request) (needs []cfn.Need) {
 	case reads:
 		object("s3:GetObject")
 		crypt("kms:Decrypt")
-		if !strings.HasSuffix(key, "/units.json") { // which is never missing
+		// units.json is never missing, and a missing hash key fails its job whatever S3 answers.
+		if !strings.HasSuffix(key, "/units.json") && !strings.HasSuffix(key, ".key") {
 			needs = append(needs, list) // without it, a missing key is a 403
 		}
 	case r.Method == http.MethodDelete && r.URL.Query().Has("uploadId"):
