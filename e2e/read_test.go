@@ -93,7 +93,7 @@ func TestTheDocumentedSQL(t *testing.T) {
 	world.Tidemark(t, "export", archive, "--format", "parquet", "--out", bucket+"/lake")
 	world.Tidemark(t, "verify", archive, "--table", table.Name)
 
-	page, err := os.ReadFile("../docs/reading.md")
+	page, err := os.ReadFile("../docs/reference/reading.md")
 	harness.Must(t, err)
 	local := world.Download(t, bucket)
 	places := strings.NewReplacer("s3://backups/orders", local+"/orders", "s3://lake/orders/today", local+"/lake", "SNAPSHOT_ID", snapshot.ID)

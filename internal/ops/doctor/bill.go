@@ -26,7 +26,7 @@ const (
 	emptyPages     = 100
 )
 
-// Guesses, where neither the table nor the template can tell. docs/costs.md lists them.
+// Guesses, where neither the table nor the template can tell. docs/reference/costs.md lists them.
 const (
 	dailyTurnover      = 0.01 // the share of items that change in a day
 	defaultItemBytes   = 1024

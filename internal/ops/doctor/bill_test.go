@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// When this fails, change bill.go and work out docs/costs.md again.
+// When this fails, change bill.go and work out docs/reference/costs.md again.
 func TestTheBillUsesTheTemplatesDefaults(t *testing.T) {
 	var template struct {
 		Parameters map[string]struct {
