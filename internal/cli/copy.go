@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 )
@@ -16,6 +17,14 @@ func copyFlags(verb *cobra.Command, items *selection.Request, into *mask.Request
 	pathsFlag(verb, &into.Keep, "keep", "keep only the values at these `PATHS`, and the table's key")
 	pathsFlag(verb, &into.Hash, "hash", "replace the values at these `PATHS` with keyed hashes of the same type")
 	onceFlag(verb, &into.HashKey, "hash-key", "the `FILE` that holds the key for --hash; with --stack, the stack's HashKeyFile")
+}
+
+// anchorHashKey is anchor, but its error does not repeat what may be the key itself.
+func (c *command) anchorHashKey(r *mask.Request) error {
+	if c.anchor(&r.HashKey) != nil {
+		return fault.Usagef("with --stack, --hash-key takes the s3://bucket/key that the stack has as HashKeyFile")
+	}
+	return nil
 }
 
 // describeMask returns a line for each path of a mask.

@@ -90,7 +90,7 @@ func (e *exporter) run(ctx context.Context, location string) error {
 	}
 	var result export.Result
 	if e.stack != "" && e.toS3() && !e.dryRun {
-		if err := e.anchor(&e.HashKey); err != nil {
+		if err := e.anchorHashKey(&e.Masking); err != nil {
 			return err
 		}
 		if err := e.runResumable(ctx, env, &jobRun{kind: export.Name, request: &e.Request}, &result); err != nil {
@@ -202,7 +202,7 @@ func (e *exporter) report(r export.Result) error {
 		e.note("note: plain JSON shows sets as arrays and binary as text; to import these items again, use dynamodb-json")
 	}
 	for _, name := range r.EmptyColumns {
-		e.note("warning: column %q is empty, since no item has its path", name)
+		e.note("warning: column %q is empty, since no item has its path; a path into a list needs an index, as in lines[0].sku", name)
 	}
 	lines := append([]string{fmt.Sprintf("Exported %s: %s", countItems(r.Items), describeState(r))}, describeMask(r.Masked)...)
 	for _, name := range slices.Sorted(maps.Keys(r.Nulled)) {

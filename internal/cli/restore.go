@@ -49,7 +49,7 @@ item does or its live one does; any other live item is left as it is.`,
 				err = c.anchor(&request.Journal)
 			}
 			if err == nil {
-				err = c.anchor(&request.HashKey)
+				err = c.anchorHashKey(&request.Masking)
 			}
 			if err == nil && request.Native { // here too, since a dry run keeps its own files elsewhere
 				err = restore.CheckNativePlace(cmp.Or(request.Journal, operands[0]))
@@ -92,7 +92,9 @@ item does or its live one does; any other live item is left as it is.`,
 
 // noteBeforeRestore says what a person should know before answering the question.
 func (c *command) noteBeforeRestore(ctx context.Context, env job.Env, r restore.Request) {
-	if r.Where != "" && r.Overwrite {
+	if r.IsCopy() && r.Overwrite && (r.Where != "" || r.Sample != "") {
+		c.note("The table will hold only this copy: its items that --sample or --where leave out are deleted.")
+	} else if r.Where != "" && r.Overwrite {
 		c.note("A key is selected if its archived item meets --where, or its live item does. A live item is deleted only if it meets it.")
 	}
 	if !r.At.IsZero() || r.Snapshot != "" {

@@ -14,7 +14,7 @@ import (
 func ReadText(ctx context.Context, open Opener, location string) ([]byte, error) {
 	data, err := ReadFile(ctx, open, location)
 	if errors.Is(err, ErrNotFound) {
-		return nil, fault.Usagef("%s does not exist", location)
+		return nil, fault.Usagef("%s: %w", location, ErrNotFound)
 	}
 	if err == nil {
 		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)

@@ -39,10 +39,15 @@ type hasher struct {
 // readKey reads a hash key. White space around it is not part of it, since editors add some.
 func readKey(ctx context.Context, open store.Opener, location string) (*hasher, error) {
 	key, err := store.ReadText(ctx, open, location)
-	if err != nil {
+	if errors.Is(err, store.ErrNotFound) { // the error does not repeat the location, which may be the key itself
+		return nil, fault.Usagef("--hash-key: there is no such file; give the name of a file that holds the key")
+	} else if err != nil {
 		return nil, fmt.Errorf("--hash-key: %w", err)
 	}
 	key = bytes.TrimSpace(key)
+	if len(key) == 0 {
+		return nil, fault.Usagef("--hash-key: %s is empty, or is a pipe; the key is read more than once, so it must be in a file", location)
+	}
 	if len(key) < minKeyBytes || len(key) > maxKeyBytes {
 		return nil, fault.Usagef("--hash-key: the key in %s has %d bytes, and must have from %d to %d; %s", location, len(key), minKeyBytes, maxKeyBytes, howToMakeKey)
 	}

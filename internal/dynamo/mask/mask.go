@@ -172,8 +172,8 @@ func (m Mask) Counts(tally map[string]int64) (counts []Count) {
 }
 
 // CheckMatched refuses a path to drop or to hash that has matched no value. If it is
-// misspelled, the copy would show what it was meant to hide. The function is called
-// only for the error, to suggest spellings.
+// misspelled, the copy would show what it was meant to hide. A path that the vocabulary
+// has is spelled right, though only items outside the copy have it. The function is called only if need be.
 func (m Mask) CheckMatched(tally map[string]int64, vocabulary func() *selection.Vocabulary) error {
 	rules, _ := m.Request.rules() // For has checked them
 	var words *selection.Vocabulary
@@ -185,11 +185,13 @@ func (m Mask) CheckMatched(tally map[string]int64, vocabulary func() *selection.
 		if words == nil {
 			words = vocabulary()
 		}
+		near, known := words.NearPath(r.path)
+		if _, inList := r.path.CutAtList(); known && len(inList) == 0 {
+			continue
+		}
 		complaint := fmt.Sprintf("%s matches no item of the copy", r)
-		if near, known := words.NearPath(r.path); near != "" {
+		if near != "" {
 			complaint += fmt.Sprintf(" (did you mean %s?)", near)
-		} else if _, inList := r.path.CutAtList(); known && len(inList) == 0 {
-			complaint += " (only items that are not selected have it)"
 		}
 		complaints = append(complaints, complaint)
 	}

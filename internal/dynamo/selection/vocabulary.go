@@ -70,7 +70,7 @@ func (w words) nearest(typed string) (nearest string) {
 		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]rune(typed))), slices.Sorted(slices.Values([]rune(lower)))) {
 			distance = 1 // two letters have changed places
 		}
-		if distance < least {
+		if distance < least || distance == least && nearest != "" && word == lower { // of Email and email, the likelier
 			nearest, least = word, distance
 		}
 	}

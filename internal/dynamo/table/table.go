@@ -32,6 +32,11 @@ func (i Identity) String() string {
 	return fmt.Sprintf("%s (account %s, %s, id %s)", i.Name, i.Account, i.Region, i.ID)
 }
 
+// HasARNOf reports whether two tables are one, or one has taken the other's place.
+func (i Identity) HasARNOf(other Identity) bool {
+	return i.Name == other.Name && i.Region == other.Region && i.Account == other.Account
+}
+
 // Table is what DescribeTable says of a table.
 type Table struct {
 	Identity    Identity                `json:"identity"`

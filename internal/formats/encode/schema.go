@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
@@ -29,6 +30,7 @@ type Field struct {
 // ParseSchema reads a schema's file, and checks it.
 func ParseSchema(text []byte) (*Schema, error) {
 	const example = `{"columns":[{"name":"net","path":"pricing.net","type":"decimal(18,2)"}]}`
+	lineAt := func(offset int64) int { return 1 + bytes.Count(text[:offset], []byte{'\n'}) }
 	var s Schema
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.DisallowUnknownFields()
@@ -36,8 +38,12 @@ func ParseSchema(text []byte) (*Schema, error) {
 	if err == nil && len(bytes.TrimSpace(text[d.InputOffset():])) > 0 {
 		err = errors.New("more text follows the schema")
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte{'\n'}), err)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("line %d: a JSON %s does not belong there", lineAt(wrong.Offset), wrong.Value)
+	} else if errors.Is(err, io.EOF) {
+		err = errors.New("it is empty")
+	} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", lineAt(syntax.Offset), err)
 	}
 	if err != nil {
 		return nil, fault.Usagef("%s; a schema is JSON such as %s", strings.Replace(err.Error(), "json: ", "", 1), example)

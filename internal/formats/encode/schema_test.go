@@ -64,8 +64,10 @@ func TestABadSchemaIsRefusedWithItsPlace(t *testing.T) {
 		first + `{"name":"b","type":"json","pth":"c"}]}`:         `unknown field "pth"`,
 		first + `{"type":"json"}]}`:                              `no "name"`,
 		first + `{"name":"b","type":"json"}]} {}`:                "more text",
-		`{"columns":[]}`:                                         "has 0 columns",
-		"name,path,type\n":                                       "a schema is JSON such as",
+		"":                 "it is empty",
+		"\n[]":             "line 2: a JSON array",
+		`{"columns":[]}`:   "has 0 columns",
+		"name,path,type\n": "a schema is JSON such as",
 	} {
 		if _, err := encode.ParseSchema([]byte(text)); !errors.Is(err, fault.Usage) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", text, err, want)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -192,6 +193,48 @@ func TestAMaskedTableIsRefreshedWithOnlyTheDifferences(t *testing.T) {
 	w.Holds(w.AWS.Table("staging"), itemsIn(t, w.Run(0, slices.Concat([]string{"export", location}, flags)...).Stdout)...)
 }
 
+func TestARefreshedCopyLosesTheItemsThatHaveLeftIt(t *testing.T) {
+	w := people(t, false)
+	w.Run(0, "restore", location, "staging", "--yes") // unmasked, and whole
+	refresh := func(flags ...string) {
+		t.Helper()
+		w.Run(0, slices.Concat([]string{"restore", location, "staging", "--yes", "--overwrite"}, flags)...)
+		w.Holds(w.AWS.Table("staging"), itemsIn(t, w.Run(0, slices.Concat([]string{"export", location}, flags)...).Stdout)...)
+	}
+	refresh("--sample", "90%", "--drop", "profile.ip")
+	refresh("--where", "attribute_not_exists(optOut)", "--keep", "email")
+	w.Table.Put(strings.Replace(profile(3), `"email"`, `"optOut":{"BOOL":true},"email"`, 1))
+	w.Prove()
+	refresh("--where", "attribute_not_exists(optOut)", "--keep", "email")
+
+	before := w.AWS.Table("staging").Items()
+	w.Run(2, "restore", location, "staging", "--yes", "--overwrite", "--where", "email = 'nobody'", "--keep", "email").Says("nothing was written")
+	w.Run(0, "restore", location, "staging", "--yes", "--overwrite", "--partition", "USER#4", "--keep", "email").Says(": 2 unchanged")
+	w.Holds(w.AWS.Table("staging"), before...)
+}
+
+func TestTheOrderOfRowsDoesNotGiveHashedKeysAway(t *testing.T) {
+	w := people(t, true)
+	ages := func(lines string) []string { return regexp.MustCompile(`"age":\{"N":"\d+`).FindAllString(lines, -1) }
+	plain := ages(w.Run(0, "export", location).Stdout)
+	w.Run(0, "export", location, "--hash", "pk", "--hash-key", hashKey, "--out", "s3://out/local")
+	w.Must(runJob(t.Context(), w, w.Client(), "job", export.Request{Masking: mask.Request{Hash: []string{"pk"}, HashKey: hashKey}}))
+	for way, lines := range map[string]string{
+		"stream": w.Run(0, "export", location, "--hash", "pk", "--hash-key", hashKey).Stdout,
+		"folder": strings.Join(finished(t, w, "local"), ""), "job": strings.Join(finished(t, w, "job"), ""),
+	} {
+		inPlace := 0
+		for i, age := range ages(lines) {
+			if age == plain[i] {
+				inPlace++
+			}
+		}
+		if len(ages(lines)) != users || inPlace > users/4 {
+			t.Errorf("%d of the %s's %d profiles are where a plain export has them", inPlace, way, len(ages(lines)))
+		}
+	}
+}
+
 func TestAPathThatMatchesNothingLeavesNothing(t *testing.T) {
 	w := people(t, true)
 	out := w.AWS.Bucket("out")
@@ -212,7 +255,7 @@ func TestAPathThatMatchesNothingLeavesNothing(t *testing.T) {
 			t.Errorf("%q printed %s%s", command, refused.Stdout, refused.Stderr)
 		}
 	}
-	w.Run(2, "export", location, "--partition", "USER#5", "--drop", "rare").Says("only items that are not selected have it")
+	w.Run(0, "export", location, "--partition", "USER#5", "--drop", "rare").Says("rare: 0 values") // other items show that it is spelled right
 	err := runJob(t.Context(), w, w.Client(), "job", export.Request{Masking: mask.Request{Drop: []string{"rare", "emial"}}})
 	if !errors.Is(err, fault.Usage) || !strings.HasPrefix(err.Error(), "--drop emial matches no item") {
 		t.Errorf("the job ended with %v", err)
@@ -229,6 +272,8 @@ func TestACopyNeverGoesIntoTheArchivesOwnTable(t *testing.T) {
 	for _, flags := range [][]string{{"--drop", "email"}, {"--keep", "email"}, {"--sample", "50%"}, {"--drop", "email", "--native"}} {
 		w.Run(2, slices.Concat([]string{"restore", location, w.Table.ARN, "--yes", "--overwrite"}, flags)...).Says("must go into another")
 	}
+	w.Run(0, "export", location, "--drop", "email", "--out", "s3://out/masked")
+	w.Run(2, "import", "s3://out/masked", world.Table, "--yes").Says("would replace that table's items with masked ones")
 	w.Holds(w.Table, before...)
 	w.Table.Drop()
 	w.Run(2, "restore", location, world.Table, "--yes", "--drop", "email").Says("must not take the place of orders")

@@ -87,6 +87,7 @@ type fileWriter struct {
 	rewriter
 	unit int
 	open *file
+	held []byte // the lines for the next file, if their keys are to be hashed
 }
 
 // writtenFile is a file that is stored, and what was counted in its items.
@@ -109,13 +110,22 @@ func (w *fileWriter) full() bool {
 }
 
 func (w *fileWriter) Add(batch replay.Batch) (full bool, err error) {
-	err = each(masked(w.masker, batch.Items()), w.write)
+	if w.hashedKey != nil { // a unit can sort no more than one file's items
+		w.held = append(w.held, batch.Lines...)
+		return len(w.held) >= fileSize, nil
+	}
+	err = w.each(batch.Items(), w.write)
 	return w.full(), err
 }
 
 func (w *fileWriter) Flush(ctx context.Context, n int) (writtenFile, error) {
+	if len(w.held) > 0 {
+		if err := w.each(replay.Batch{Lines: w.held}.Items(), w.write); err != nil {
+			return writtenFile{}, err
+		}
+	}
 	stored, err := w.put(ctx, w.open, w.unit, n)
-	w.open = nil
+	w.open, w.held = nil, w.held[:0]
 	return writtenFile{archive.DataFile{File: stored}, w.takeTally()}, err
 }
 
@@ -127,7 +137,7 @@ func (f folder) writeAll(ctx context.Context, all items, r rewriter) (files []wr
 		files = append(files, stored)
 		return err
 	}
-	err = each(masked(r.masker, all), func(it item.Item) error {
+	err = r.each(all, func(it item.Item) error {
 		if err := w.write(it); err != nil || !w.full() {
 			return err
 		}

@@ -115,17 +115,12 @@ func (l Local) ToWriter(ctx context.Context, w io.Writer) (result Result, err er
 	err = l.read(ctx, func(all items, r rewriter) error {
 		var count int64
 		out := l.Request.Format.NewWriter(w, r.layout)
-		for it, err := range all {
-			if err == nil {
-				it, err = r.masker.Apply(it)
-			}
-			if err == nil {
-				err = out.Write(it)
-			}
-			if err != nil {
-				return err
-			}
+		err := r.each(all, func(it item.Item) error {
 			count++
+			return out.Write(it)
+		})
+		if err != nil {
+			return err
 		}
 		result = l.result(count, 0, r.takeTally())
 		return out.Close()

@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"path/filepath"
 	"regexp"
 
@@ -10,18 +11,24 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/formats/decode"
 )
 
 // ListFiles returns the input files at a location. It is decode.List, told how
-// to recognise Tidemark's own archives, snapshots and exports.
-func ListFiles(ctx context.Context, open store.Opener, location string) ([]decode.File, error) {
+// to recognise Tidemark's own archives, snapshots and exports. into is the table
+// that the files are for, if that is still to be checked.
+func ListFiles(ctx context.Context, open store.Opener, location string, into table.Identity) ([]decode.File, error) {
 	if err := refuseErased(ctx, open, location); err != nil {
 		return nil, err
 	}
 	return decode.List(ctx, open, decode.OwnFormat{
 		LabelKey: archive.LabelKey, IsArchive: isArchive,
-		ManifestName: archive.ManifestName, ManifestFiles: manifestFiles,
+		ManifestName: archive.ManifestName,
+		ManifestFiles: func(location string, data []byte) ([]datafile.File, error) {
+			_, files, err := archive.ParseManifest(location, data)
+			return files, cmp.Or(err, refuseMasked(location, data, into))
+		},
 	}, location)
 }
 
@@ -52,7 +59,14 @@ func isArchive(ctx context.Context, s store.Store) bool {
 	return err == nil
 }
 
-func manifestFiles(location string, data []byte) ([]datafile.File, error) {
-	_, files, err := archive.ParseManifest(location, data)
-	return files, err
+// refuseMasked keeps a masked export out of the table that it is of.
+func refuseMasked(location string, manifest []byte, into table.Identity) error {
+	var export struct {
+		Masked bool           `json:"masked"`
+		Source table.Identity `json:"source"`
+	}
+	if json.Unmarshal(manifest, &export) == nil && export.Masked && export.Source.HasARNOf(into) {
+		return fault.Usagef("%s is of a masked export of table %s, and would replace that table's items with masked ones", location, into.Name)
+	}
+	return nil
 }

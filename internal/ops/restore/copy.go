@@ -30,13 +30,21 @@ func refuseOwnTable(env job.Env, r Request, own, live table.Identity) error {
 	switch {
 	case !r.IsCopy():
 		return nil
-	case live.Name == own.Name && live.Region == own.Region && live.Account == own.Account:
+	case live.HasARNOf(own):
 		return fault.Usagef("%s is the table that this archive is of, and a sampled or masked copy must go into another", own.Name)
 	case live.Name == "" && r.Table == own.Name && env.DynamoDB.Options().Region == own.Region:
 		return fault.Usagef("a sampled or masked copy must not take the place of %s, which this archive is of; "+
 			"choose another name or, in another account, create the table first", own.Name)
 	}
 	return nil
+}
+
+// keysOfCopy returns the keys of the table that a copy replaces. Its sample and its condition
+// say what the copy holds, and not which keys it may touch: a condition cannot be asked of a
+// masked item, and an item that has left the copy, or was never masked, must not stay behind.
+func keysOfCopy(r Request, key item.Schema) (*selection.Selection, error) {
+	keys, err := selection.Request{Keys: r.Keys, Partitions: r.Partitions, SortPrefix: r.SortPrefix}.For(key)
+	return &keys, err
 }
 
 // applyMask also refuses an item that its hashes have made too large for DynamoDB.

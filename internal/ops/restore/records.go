@@ -130,14 +130,31 @@ func (d *difference) isSelected(archived, live item.Item) (bool, error) {
 	return false, nil
 }
 
+// wanted returns what a key is to hold, and whether it is the restore's concern.
+func (d *difference) wanted(archived, live item.Item) (_ item.Item, concerns bool, err error) {
+	if d.input.CopyKeys == nil {
+		if concerns, err = d.isSelected(archived, live); concerns {
+			d.selected++
+		}
+		return archived, concerns, err
+	}
+	inCopy, err := d.input.State.Items.Matches(archived)
+	if inCopy {
+		d.selected++
+		masked, err := applyMask(d.masker, d.input.Key, archived)
+		return masked, err == nil, err
+	}
+	if err == nil && len(live) > 0 {
+		concerns, err = d.input.CopyKeys.Holds(live)
+	}
+	return nil, concerns, err
+}
+
 func (d *difference) End() (w load.Write, _ load.Action, err error) {
 	live := d.live
-	w.Item, d.live = d.past.Take(), d.live[:0]
-	if selected, err := d.isSelected(w.Item, live); !selected {
-		return w, load.Ignore, err
-	}
-	d.selected++
-	if w.Item, err = applyMask(d.masker, d.input.Key, w.Item); err != nil {
+	d.live = d.live[:0]
+	var concerns bool
+	if w.Item, concerns, err = d.wanted(d.past.Take(), live); !concerns {
 		return w, load.Ignore, err
 	}
 	keyed := live

@@ -83,6 +83,8 @@ type input struct {
 	Made     newTable `json:"made,omitzero"` // if it is New
 	// KeepsLive says that no selected item of the table may be replaced or deleted.
 	KeepsLive bool `json:"keeps_live,omitempty"`
+	// CopyKeys is set for a sample or a masked copy; see keysOfCopy.
+	CopyKeys *selection.Selection `json:"copy_keys,omitempty"`
 
 	source *replay.Source // State's, once needed
 }
@@ -113,6 +115,9 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	}
 	if err == nil && r.Native { // in a dry run
 		err = checkImportable(archived, name, setup.Create)
+	}
+	if err == nil && r.IsCopy() {
+		f.CopyKeys, err = keysOfCopy(r, archived.Key)
 	}
 	if err != nil {
 		return setup, err
