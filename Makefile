@@ -1,5 +1,5 @@
-# test, demo, bench, month, weeks, build and dist need only Go. lint and e2e install what else
-# they need with scripts/tools.sh.
+# test, demo, bench, month, weeks, build and dist-cli need only Go. lint, e2e and dist install
+# what else they need with scripts/tools.sh.
 
 # Everything is built the way it ships, so all targets share one build cache.
 export CGO_ENABLED := 0
@@ -9,12 +9,22 @@ export TIDEMARK_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tidemark
 TOOLS := $(TIDEMARK_TOOLS)/bin
 
 RUN       ?= .
-VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 DIST      ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 SHA256    := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 
-.PHONY: build demo test lint e2e bench month weeks dist clean
+# The version is the commit's tag, or else the release and the commit, as internal/base/version
+# has it for `go install`. A copy without .git, such as `sam build` makes, has only the release.
+RELEASE := $(shell sed -n 's/^const Release = "\(.*\)"/\1/p' internal/base/version/version.go)
+ifneq ($(wildcard .git),)
+DIRTY   := $(if $(shell git status --porcelain),.dirty)
+TAG     := $(if $(DIRTY),,$(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null))
+COMMIT  := +$(shell git rev-parse HEAD | cut -c 1-12)$(DIRTY)
+endif
+VERSION ?= $(or $(TAG),$(RELEASE)$(COMMIT))
+SHIPPED  = -buildvcs=false -ldflags '-s -w -X github.com/tidemark-db/tidemark/internal/base/version.stamp=$(VERSION)'
+
+.PHONY: build demo test lint e2e bench month weeks dist dist-cli release-name clean
 
 build:
 	go build -o bin/ ./cmd/tidemark
@@ -49,26 +59,42 @@ weeks:
 	go test -timeout 0 -run OverSimulatedWeeks ./internal/testkit/soak -weeks 1000
 	go test -timeout 0 -tags broken -run EachBrokenRule ./internal/testkit/soak
 
-dist:
+checksums = cd "$(DIST)" && LC_ALL=C && $(SHA256) tidemark-* > SHA256SUMS
+
+# All that a release has: the command line, the functions' zips and the plain template.
+dist: dist-cli
+	scripts/tools.sh python
+	for name in plan segment stream; do \
+		$(call function,$$name,$(DIST)) && \
+		go run ./scripts/zipfunction "$(DIST)/bootstrap" "$(DIST)/tidemark-function-$$name" || exit; \
+	done
+	rm "$(DIST)/bootstrap"
+	"$(TOOLS)/python" scripts/plain_template.py template.yaml '$(VERSION)' "$(DIST)" > "$(DIST)/tidemark-template.json"
+	$(checksums)
+
+dist-cli:
 	mkdir -p "$(DIST)"
 	rm -f "$(DIST)"/tidemark-*
 	for platform in $(PLATFORMS); do \
 		export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \
-		go build -ldflags '-s -w -X main.version=$(VERSION)' -o "$(DIST)/tidemark-$$GOOS-$$GOARCH$$(go env GOEXE)" ./cmd/tidemark || exit; \
+		go build $(SHIPPED) -o "$(DIST)/tidemark-$$GOOS-$$GOARCH$$(go env GOEXE)" ./cmd/tidemark || exit; \
 	done
-	cd "$(DIST)" && $(SHA256) tidemark-* > SHA256SUMS
+	$(checksums)
+
+release-name:
+	@echo $(RELEASE)
 
 clean:
 	rm -rf bin dist .aws-sam
 
 # `sam build` runs build-<LogicalId> for each function in template.yaml.
-function = GOOS=linux GOARCH=arm64 go build -tags lambda.norpc -ldflags '-s -w' -o "$(ARTIFACTS_DIR)/bootstrap" ./functions/$(1)
+function = GOOS=linux GOARCH=arm64 go build -tags lambda.norpc $(SHIPPED) -o "$(2)/bootstrap" ./functions/$(1)
 
 build-PlanFunction build-WriterPlanFunction build-PrunerPlanFunction:
-	$(call function,plan)
+	$(call function,plan,$(ARTIFACTS_DIR))
 
 build-SegmentFunction build-WriterSegmentFunction build-PrunerSegmentFunction:
-	$(call function,segment)
+	$(call function,segment,$(ARTIFACTS_DIR))
 
 build-StreamFunction:
-	$(call function,stream)
+	$(call function,stream,$(ARTIFACTS_DIR))

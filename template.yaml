@@ -244,7 +244,7 @@ Resources:
             Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
             Condition: {Bool: {aws:SecureTransport: "false"}}
 
-  # Lists of units, which Step Functions reads only in its own account and region.
+  # Lists of units, which Step Functions reads only in its own account and region, and their progress.
   # CloudFormation cannot delete a bucket with objects, so this one stays and empties itself.
   WorkBucket:
     Type: AWS::S3::Bucket
@@ -1026,6 +1026,8 @@ Resources:
         ]}
 
 Outputs:
+  Version:
+    Value: v0.2.0-dev # as in internal/base/version
   Table:
     Value: !Ref TableName
   Archive:
@@ -1040,6 +1042,8 @@ Outputs:
     Value: !Ref StreamFunction
   Logs:
     Value: !Ref Logs
+  WorkBucket:
+    Value: !Ref WorkBucket
   AlarmTopic:
     Description: Subscribe to this to hear the alarms.
     Value: !If [OwnTopic, !Ref Topic, !Ref AlarmTopicArn]

@@ -11,13 +11,10 @@ import (
 	"github.com/tidemark-db/tidemark/internal/cli"
 )
 
-// version is set by the release build.
-var version string
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
 
-	app := cli.App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Clock: clock.System, Version: version}
+	app := cli.App{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Clock: clock.System}
 	os.Exit(app.Run(ctx, os.Args[1:]))
 }

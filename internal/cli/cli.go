@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"runtime/debug"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,6 +14,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/outage"
+	"github.com/tidemark-db/tidemark/internal/base/version"
 	"github.com/tidemark-db/tidemark/internal/stack/client"
 )
 
@@ -23,7 +23,6 @@ type App struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Clock          clock.Clock
-	Version        string      // empty means the module's
 	AWS            *aws.Config // nil means the standard settings
 }
 
@@ -99,7 +98,7 @@ An ARCHIVE is s3://bucket/prefix or a folder. A time is RFC 3339,
 
 Exit codes: 0 done; 1 failed; 2 wrong usage or bad input; 3 a gap, damage or a
 difference was found; 4 not yet, so worth trying again.`,
-		Version:       cmp.Or(c.Version, moduleVersion()),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -129,11 +128,4 @@ difference was found; 4 not yet, so worth trying again.`,
 		completion.RunE = func(verb *cobra.Command, _ []string) error { return verb.Help() }
 	}
 	return root
-}
-
-func moduleVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "unknown"
 }

@@ -115,11 +115,10 @@ func (c *command) earlierOnStack(ctx context.Context, kind string) (iter.Seq2[jo
 	return s.Earlier(ctx, c.typed, kind, c.unseen(), warn), files, err
 }
 
-// follow shows a phase on the state machine, which counts units and not items.
+// follow shows a phase on the state machine.
 func (p *progress) follow(now client.Progress) {
 	if now.Phase.Name != p.phase.Name || now.Phase.Units != p.phase.Units {
-		p.unitsOnly = true
 		p.begin(now.Phase)
 	}
-	p.update(func() { p.done = now.Done })
+	p.update(func() { p.done, p.items, p.unitsOnly = now.Done, now.Items, now.Items == 0 })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/base/version"
 	"github.com/tidemark-db/tidemark/internal/dynamo/budget"
 	"github.com/tidemark-db/tidemark/internal/job"
 )
@@ -27,7 +28,7 @@ func FunctionEnv(ctx context.Context, cfg aws.Config, getenv func(string) string
 		return job.Env{}, err
 	}
 
-	env := Env(cfg, base, log.With("table", table))
+	env := Env(cfg, base, log.With("table", table, "version", version.String()))
 	env.Table = table
 	env.Caps = budget.Caps{ReadUnits: getenv("TIDEMARK_MAX_READ_UNITS"), WriteUnits: getenv("TIDEMARK_MAX_WRITE_UNITS"), Concurrency: concurrency}
 	env.OpenStore = functionOpener(cfg, bucketOf(archive), getenv("TIDEMARK_ARCHIVE_REGION"))

@@ -14,12 +14,15 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/budget"
+	"github.com/tidemark-db/tidemark/internal/stack/awsenv"
 )
 
 // Stack is a deployment of template.yaml.
 type Stack struct {
 	Name          string
+	Version       string // empty for the first release
 	Table         string
 	Archive       string
 	ArchiveRegion string
@@ -27,6 +30,7 @@ type Stack struct {
 
 	machine string // the state machine's ARN
 	sfn     *sfn.Client
+	work    store.Store // the work bucket; nil for the first release, whose units report no counts
 }
 
 // Find reads a stack's outputs.
@@ -49,7 +53,13 @@ func Find(ctx context.Context, cfg aws.Config, name string) (*Stack, error) {
 	}
 	caps := budget.Caps{ReadUnits: parameters["MaxReadUnits"], WriteUnits: parameters["MaxWriteUnits"]}
 	caps.Concurrency, _ = strconv.Atoi(parameters["MaxConcurrency"]) // the functions refuse what is no number
-	s := &Stack{name, outputs["Table"], outputs["Archive"], outputs["ArchiveRegion"], caps, outputs["StateMachine"], sfn.NewFromConfig(cfg)}
+	s := &Stack{
+		Name: name, Version: outputs["Version"], Table: outputs["Table"], Archive: outputs["Archive"], ArchiveRegion: outputs["ArchiveRegion"],
+		Caps: caps, machine: outputs["StateMachine"], sfn: sfn.NewFromConfig(cfg),
+	}
+	if bucket := outputs["WorkBucket"]; bucket != "" {
+		s.work = store.NewS3(awsenv.S3(cfg), bucket, "")
+	}
 	if s.Table == "" || s.Archive == "" || s.machine == "" {
 		return nil, fault.Usagef("stack %s is not Tidemark's, or is still being created: it lacks the outputs Table, Archive and StateMachine", name)
 	}

@@ -133,7 +133,7 @@ func (s *Stack) describeEarlier(ctx context.Context, name string) (_ job.Earlier
 
 // Execution returns the execution with a name, whether or not it exists.
 func (s *Stack) Execution(name string) Execution {
-	return Execution{strings.Replace(s.machine, ":stateMachine:", ":execution:", 1) + ":" + name, s.sfn}
+	return Execution{strings.Replace(s.machine, ":stateMachine:", ":execution:", 1) + ":" + name, s.sfn, s.work}
 }
 
 func (e Execution) name() string { return e.ARN[strings.LastIndex(e.ARN, ":")+1:] }

@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
 	"github.com/tidemark-db/tidemark/internal/base/clock"
+	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/stack/states"
 )
@@ -31,13 +32,15 @@ var ErrLostTrack = errors.New("the execution is no longer being followed")
 type Execution struct {
 	ARN string
 
-	sfn *sfn.Client
+	sfn  *sfn.Client
+	work store.Store
 }
 
 // Progress is how far an execution's current phase has come.
 type Progress struct {
 	Phase job.Phase
-	Done  int // units
+	Done  int   // units
+	Items int64 // zero until a unit has reported some
 }
 
 // Start runs a job on the state machine. Given the id of a job that has begun,
@@ -64,7 +67,7 @@ func (s *Stack) Start(ctx context.Context, now time.Time, name, id string, reque
 	if err != nil {
 		return Execution{}, fmt.Errorf("stack %s: %w", s.Name, err)
 	}
-	return Execution{aws.ToString(out.ExecutionArn), s.sfn}, nil
+	return Execution{aws.ToString(out.ExecutionArn), s.sfn, s.work}, nil
 }
 
 // withFields adds the request's fields to the runner's, without decoding their values.
@@ -83,6 +86,7 @@ func withFields(request json.RawMessage, fields map[string]any) (string, error) 
 // Wait follows an execution to its end and returns the job's result. As with
 // job.Runner, a failed job may have one too. Ending ctx leaves the execution running.
 func (e Execution) Wait(ctx context.Context, c clock.Clock, show func(Progress)) (json.RawMessage, error) {
+	var counted counts
 	for {
 		out, err := e.describeSettled(ctx, c)
 		if err != nil {
@@ -102,7 +106,7 @@ func (e Execution) Wait(ctx context.Context, c clock.Clock, show func(Progress))
 		default:
 			return nil, fmt.Errorf("execution %s ended as %s; redrive it to carry on", e.ARN, out.Status)
 		}
-		if progress, ok := e.progress(ctx); ok {
+		if progress, ok := e.progress(ctx, &counted); ok {
 			show(progress)
 		}
 		if err := c.Sleep(ctx, pollEvery); err != nil {
@@ -136,7 +140,7 @@ func (e Execution) describe(ctx context.Context) (*sfn.DescribeExecutionOutput, 
 
 // progress reads the newest round from the end of the history. A job is not
 // failed for want of a progress bar, so an error only means there is no news.
-func (e Execution) progress(ctx context.Context) (Progress, bool) {
+func (e Execution) progress(ctx context.Context, counted *counts) (Progress, bool) {
 	history, err := e.sfn.GetExecutionHistory(ctx, &sfn.GetExecutionHistoryInput{ExecutionArn: &e.ARN, ReverseOrder: true, MaxResults: 20})
 	if err != nil {
 		return Progress{}, false
@@ -160,6 +164,10 @@ func (e Execution) progress(ctx context.Context) (Progress, bool) {
 	progress := Progress{Phase: *state.Phase}
 	if run, err := e.sfn.DescribeMapRun(ctx, &sfn.DescribeMapRunInput{MapRunArn: started.MapRunStartedEventDetails.MapRunArn}); err == nil && run.ItemCounts != nil {
 		progress.Done = int(run.ItemCounts.Succeeded)
+	}
+	if e.work != nil {
+		counted.read(ctx, e.work, state.Round)
+		progress.Items = counted.items
 	}
 	return progress, true
 }

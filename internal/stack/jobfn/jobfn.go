@@ -48,7 +48,7 @@ func New(ctx context.Context, cfg aws.Config, getenv func(string) string, base c
 }
 
 // job returns the named job, if this function's role is the one to run it.
-func (r *Runner) job(name, id string) (job.Job, *slog.Logger, error) {
+func (r *Runner) job(name, id string, onProgress func(job.Unit, int64)) (job.Job, *slog.Logger, error) {
 	kind, err := r.Jobs(name)
 	if err != nil {
 		return nil, nil, err
@@ -58,6 +58,7 @@ func (r *Runner) job(name, id string) (job.Job, *slog.Logger, error) {
 	}
 	env := r.Env
 	env.Log = env.Log.With("job", name, "job_id", id)
+	env.OnProgress = onProgress
 	return kind.New(env), env.Log, nil
 }
 

@@ -49,7 +49,7 @@ func (r *Runner) plan(ctx context.Context, call states.Call) (states.State, erro
 		return state, nil
 	}
 
-	j, log, err := r.job(in.Job, in.ID)
+	j, log, err := r.job(in.Job, in.ID, nil)
 	if err != nil {
 		return state, err
 	}
@@ -73,7 +73,7 @@ func nothingToDo(err error) bool {
 // finish follows a round, which may have ended with units failed or unfinished.
 func (r *Runner) finish(ctx context.Context, call states.Call) (states.State, error) {
 	state := call.State
-	j, log, err := r.job(state.Phase.Job, state.Phase.ID)
+	j, log, err := r.job(state.Phase.Job, state.Phase.ID, nil)
 	if err != nil {
 		return state, err
 	}
@@ -108,7 +108,7 @@ func (r *Runner) fail(ctx context.Context, call states.Call) (states.State, erro
 	if state.Caught == nil {
 		return state, fault.Usagef("the call to fail gives no cause")
 	}
-	j, log, err := r.job(state.Phase.Job, state.Phase.ID)
+	j, log, err := r.job(state.Phase.Job, state.Phase.ID, nil)
 	if err != nil {
 		return state, err
 	}

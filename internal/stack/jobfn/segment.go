@@ -28,7 +28,8 @@ func (r *Runner) step(ctx context.Context, turn states.Turn) (states.Turn, error
 		return turn, err
 	}
 
-	j, log, err := r.job(turn.Phase.Job, turn.Phase.ID)
+	counts := &counter{runner: r, round: turn.Round, last: r.Env.Clock.Now()}
+	j, log, err := r.job(turn.Phase.Job, turn.Phase.ID, counts.storeIfDue)
 	if err != nil {
 		return turn, err
 	}
@@ -37,6 +38,9 @@ func (r *Runner) step(ctx context.Context, turn states.Turn) (states.Turn, error
 		return turn, err
 	}
 	turn.Steps++
+	if unit.Units > 1 || !turn.Cursor.Done { // or else the phase is over, and no one would see it
+		counts.store(unit, turn.Cursor.Items)
+	}
 	log.Info("step", "phase", unit.Name, "segment", unit.Number, "items", turn.Cursor.Items, "done", turn.Cursor.Done)
 
 	if !turn.Cursor.Done && turn.Steps >= states.MaxSteps {
