@@ -18,9 +18,10 @@ import (
 // function is a Lambda function: kumo queues its invocations and keeps their
 // deadlines, and real processes take them over the Runtime API.
 type function struct {
-	stack  *Stack
-	id     string
-	source string // the Go package
+	stack       *Stack
+	id          string
+	name        string // in kumo, which has a function for each source that the stack has had
+	source, pkg string
 
 	mu        sync.Mutex
 	processes []*process
@@ -38,20 +39,21 @@ var functionSource = regexp.MustCompile(`\./functions/\w+`)
 
 func (s *Stack) createFunction(id string, timeout int) error {
 	// The Makefile says which program a function is. It would build it for arm64.
-	recipe, err := exec.Command("make", "-C", s.world.Root, "--dry-run", "build-"+id).Output()
+	recipe, err := exec.Command("make", "-C", s.source, "--dry-run", "build-"+id).Output()
 	if err != nil {
 		return fmt.Errorf("make build-%s: %w", id, err)
 	}
-	s.functions[id] = &function{stack: s, id: id, source: string(functionSource.Find(recipe))}
+	f := &function{stack: s, id: id, name: s.world.Name("function"), source: s.source, pkg: string(functionSource.Find(recipe))}
+	s.functions[id] = f
 	resource, lambda := s.Resources[id], s.world.kumo.URL
 	err = post(lambda+"/2015-03-31/functions", fmt.Sprintf(
 		`{"FunctionName":%q,"Role":%q,"Runtime":"provided.al2023","Handler":"bootstrap","Timeout":%d,"Code":{"ZipFile":""}}`,
-		resource.Name, resource.Properties["Role"], timeout))
+		f.name, resource.Properties["Role"], timeout))
 	if err != nil {
 		return err
 	}
 	// kumo queues invocations only for a function whose runtime it has heard from.
-	return post(lambda+"/_runtime/"+resource.Name+"/2018-06-01/runtime/invocation/none/response", "{}")
+	return post(lambda+"/_runtime/"+f.name+"/2018-06-01/runtime/invocation/none/response", "{}")
 }
 
 func (f *function) invoke(ctx context.Context, rw http.ResponseWriter, event []byte) {
@@ -61,7 +63,7 @@ func (f *function) invoke(ctx context.Context, rw http.ResponseWriter, event []b
 		refuse(rw, "lambda", "HarnessError", err.Error())
 		return
 	}
-	request := newPost("/2015-03-31/functions/"+f.stack.Resources[f.id].Name+"/invocations", string(event))
+	request := newPost("/2015-03-31/functions/"+f.name+"/invocations", string(event))
 	forward(rw, request.WithContext(ctx), f.stack.world.kumo.URL)
 }
 
@@ -79,13 +81,13 @@ func (f *function) scale(change int) error {
 	}
 
 	w, resource := f.stack.world, f.stack.Resources[f.id]
-	program, err := w.build(f.source)
+	program, err := w.build(f.source, f.pkg)
 	if err != nil {
 		return err
 	}
 	accessKey := w.Name(f.stack.Name) // DynamoDB Local takes only letters and digits
 	cmd := exec.Command(program)
-	cmd.Env = append(w.environ(accessKey), "AWS_LAMBDA_RUNTIME_API="+strings.TrimPrefix(w.kumo.URL, "http://")+"/_runtime/"+resource.Name)
+	cmd.Env = append(w.environ(accessKey), "AWS_LAMBDA_RUNTIME_API="+strings.TrimPrefix(w.kumo.URL, "http://")+"/_runtime/"+f.name)
 	variables, _ := cfn.At(resource.Properties, "Environment", "Variables").(map[string]any)
 	for name, value := range variables {
 		cmd.Env = append(cmd.Env, name+"="+cfn.Text(value))

@@ -91,7 +91,7 @@ func (w *World) startServer(name string, env []string, args ...string) (string, 
 	address := probe.Addr().String()
 	_ = probe.Close()
 
-	cmd := exec.Command(tool(name), append(args, strings.TrimPrefix(address, "127.0.0.1:"))...)
+	cmd := exec.Command(Tool(name), append(args, strings.TrimPrefix(address, "127.0.0.1:"))...)
 	cmd.Dir, cmd.Env = w.scratch, append(w.Environ(), env...)
 	var output outputBuffer
 	server, err := launch(cmd, &output)

@@ -27,7 +27,12 @@ type Result struct {
 // Command returns the built command line, ready to start, in an empty folder.
 func (w *World) Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	program, err := w.build("./cmd/tidemark")
+	return w.commandFrom(t, w.Root, args...)
+}
+
+func (w *World) commandFrom(t testing.TB, source string, args ...string) *exec.Cmd {
+	t.Helper()
+	program, err := w.build(source, "./cmd/tidemark")
 	Must(t, err)
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir, cmd.Env = t.TempDir(), w.Environ()
@@ -40,6 +45,12 @@ func (w *World) Try(t testing.TB, args ...string) Result {
 	return run(t, w.Command(t, args...))
 }
 
+// TryFrom is Try for the command line in another source folder, such as a release's.
+func (w *World) TryFrom(t testing.TB, source string, args ...string) Result {
+	t.Helper()
+	return run(t, w.commandFrom(t, source, args...))
+}
+
 // Tidemark runs the command line, which must succeed, and returns its stdout.
 func (w *World) Tidemark(t testing.TB, args ...string) string {
 	t.Helper()
@@ -50,7 +61,7 @@ func (w *World) Tidemark(t testing.TB, args ...string) string {
 // It reads local files only; see Download.
 func (w *World) DuckDB(t testing.TB, sql string, rows any) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), tool("duckdb"), "-json", "-bail", "-cmd", "SET autoinstall_known_extensions = false")
+	cmd := exec.CommandContext(t.Context(), Tool("duckdb"), "-json", "-bail", "-cmd", "SET autoinstall_known_extensions = false")
 	cmd.Env, cmd.Stdin = w.Environ(), strings.NewReader(sql)
 	var last json.RawMessage
 	for results := json.NewDecoder(strings.NewReader(Output(t, cmd))); results.More(); {

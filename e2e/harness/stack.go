@@ -4,6 +4,7 @@ package harness
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -31,6 +32,7 @@ type Stack struct {
 
 	world      *World
 	parameters Parameters
+	source     string // the folder that it was last deployed from
 	functions  map[string]*function
 	sandboxes  sync.Map // access key -> sandbox
 	logs       outputBuffer
@@ -51,19 +53,40 @@ type Timeout struct {
 // Deploy creates a stack. The test fails if the stack makes a call that its roles do not allow.
 func (w *World) Deploy(t testing.TB, parameters Parameters, timeouts ...Timeout) *Stack {
 	t.Helper()
-	s := &Stack{Name: w.Name("stack"), world: w, parameters: parameters, functions: map[string]*function{}, delivered: map[string]string{}}
-	var err error
-	s.Stack, err = w.Template(t).Resolve(cfn.Place{Partition: "aws", Region: Region, Account: Account, Stack: s.Name}, parameters)
-	Must(t, err)
-	s.Archive = s.Outputs["Archive"]
-	s.Roles, err = s.Stack.Roles()
-	Must(t, err)
+	return w.DeployFrom(t, w.Root, parameters, timeouts...)
+}
+
+// DeployFrom is Deploy for the template and functions in another source folder, such as a release's.
+func (w *World) DeployFrom(t testing.TB, source string, parameters Parameters, timeouts ...Timeout) *Stack {
+	t.Helper()
+	s := &Stack{Stack: &cfn.Stack{}, Name: w.Name("stack"), world: w, parameters: parameters, functions: map[string]*function{}, delivered: map[string]string{}}
 	t.Cleanup(func() { s.close(t) })
+	s.Update(t, source, timeouts...)
+	w.stacks.Store(s.Name, s)
+	return s
+}
+
+// Update deploys a source folder over the stack, all but the state machine's definition,
+// which a running execution keeps on AWS too. No function may be running meanwhile.
+func (s *Stack) Update(t testing.TB, source string, timeouts ...Timeout) {
+	t.Helper()
+	w, before := s.world, s.Resources
+	resolved, err := w.templateIn(t, source).Resolve(cfn.Place{Partition: "aws", Region: Region, Account: Account, Stack: s.Name}, s.parameters)
+	Must(t, err)
+	s.Stack, s.source, s.Archive = resolved, source, resolved.Outputs["Archive"]
+	s.Roles, err = resolved.Roles()
+	Must(t, err)
+	for _, f := range s.functions {
+		f.close()
+	}
 
 	for id, resource := range s.Resources {
+		_, exists := before[id]
 		switch resource.Type {
 		case "AWS::S3::Bucket":
-			_, err = w.S3.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &resource.Name})
+			if !exists {
+				_, err = w.S3.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &resource.Name})
+			}
 		case "AWS::Lambda::Function":
 			seconds := int(resource.Properties["Timeout"].(float64))
 			if i := slices.IndexFunc(timeouts, func(o Timeout) bool { return o.Function == id }); i >= 0 {
@@ -71,17 +94,24 @@ func (w *World) Deploy(t testing.TB, parameters Parameters, timeouts ...Timeout)
 			}
 			err = s.createFunction(id, seconds)
 		case "AWS::StepFunctions::StateMachine":
-			var definition []byte
-			definition, err = s.Definition(id)
-			Must(t, err)
-			_, err = w.SFN.CreateStateMachine(t.Context(), &sfn.CreateStateMachineInput{
-				Name: &resource.Name, Definition: new(string(definition)), RoleArn: new(cfn.Text(resource.Properties, "RoleArn")),
-			})
+			if !exists {
+				err = s.createMachine(t.Context(), id)
+			}
 		}
 		Must(t, err)
 	}
-	w.stacks.Store(s.Name, s)
-	return s
+}
+
+func (s *Stack) createMachine(ctx context.Context, id string) error {
+	data, err := s.Definition(id)
+	if err != nil {
+		return err
+	}
+	resource := s.Resources[id]
+	_, err = s.world.SFN.CreateStateMachine(ctx, &sfn.CreateStateMachineInput{
+		Name: &resource.Name, Definition: new(string(data)), RoleArn: new(cfn.Text(resource.Properties, "RoleArn")),
+	})
+	return err
 }
 
 func (s *Stack) close(t testing.TB) {

@@ -51,17 +51,17 @@ type World struct {
 	S3       *s3.Client
 	SFN      *sfn.Client
 
-	scratch  string
-	gateway  *httptest.Server
-	kumo     *kumo.Server
-	template func() (*cfn.Template, error)
+	scratch string
+	gateway *httptest.Server
+	kumo    *kumo.Server
 	// Each starts its server on first use, and returns its URL.
 	dynamoDBLocal, moto func() (string, error)
 
-	names    atomic.Int64
-	programs sync.Map // package -> func() (path, error)
-	stacks   sync.Map // name -> *Stack
-	servers  sync.Map // name -> *process
+	names     atomic.Int64
+	templates sync.Map // source folder -> func() (*cfn.Template, error)
+	programs  sync.Map // package's folder -> func() (path, error)
+	stacks    sync.Map // name -> *Stack
+	servers   sync.Map // name -> *process
 }
 
 // Start returns a world for the module at root.
@@ -77,9 +77,6 @@ func Start(root string) (*World, error) {
 	w := &World{Root: root, scratch: scratch, kumo: kumo.NewServer()}
 	w.gateway = httptest.NewServer(http.HandlerFunc(w.serve))
 	w.dynamoDBLocal, w.moto = sync.OnceValues(w.startDynamoDB), sync.OnceValues(w.startMoto)
-	w.template = sync.OnceValues(func() (*cfn.Template, error) {
-		return cfn.Translate(tool("python"), filepath.Join(root, "template.yaml"))
-	})
 	w.Config = aws.Config{
 		Region:       Region,
 		BaseEndpoint: &w.gateway.URL,
@@ -87,7 +84,7 @@ func Start(root string) (*World, error) {
 	}
 	w.DynamoDB, w.S3, w.SFN = dynamodb.NewFromConfig(w.Config), awsenv.S3(w.Config), sfn.NewFromConfig(w.Config)
 	for _, name := range []string{"python", "duckdb", "dynamodb-local"} {
-		if _, err := os.Stat(tool(name)); err != nil {
+		if _, err := os.Stat(Tool(name)); err != nil {
 			w.Close()
 			return nil, fmt.Errorf("%w; make e2e installs it", err)
 		}
@@ -119,7 +116,15 @@ func (w *World) Close() {
 // Template returns template.yaml, translated to plain CloudFormation.
 func (w *World) Template(t testing.TB) *cfn.Template {
 	t.Helper()
-	template, err := w.template()
+	return w.templateIn(t, w.Root)
+}
+
+func (w *World) templateIn(t testing.TB, source string) *cfn.Template {
+	t.Helper()
+	once, _ := w.templates.LoadOrStore(source, sync.OnceValues(func() (*cfn.Template, error) {
+		return cfn.Translate(Tool("python"), filepath.Join(source, "template.yaml"))
+	}))
+	template, err := once.(func() (*cfn.Template, error))()
 	Must(t, err)
 	return template
 }
@@ -138,12 +143,12 @@ func (w *World) environ(accessKey string) []string {
 	}
 }
 
-// build compiles one of the module's programs for this machine, once.
-func (w *World) build(pkg string) (string, error) {
-	once, _ := w.programs.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
-		path := filepath.Join(w.scratch, filepath.Base(pkg))
+// build compiles one of the programs in a source folder for this machine, once.
+func (w *World) build(source, pkg string) (string, error) {
+	once, _ := w.programs.LoadOrStore(filepath.Join(source, pkg), sync.OnceValues(func() (string, error) {
+		path := filepath.Join(w.scratch, w.Name("build"), filepath.Base(pkg))
 		cmd := exec.Command("go", "build", "-ldflags", "-s -w", "-o", path, pkg)
-		cmd.Dir = w.Root
+		cmd.Dir = source
 		if out, err := cmd.CombinedOutput(); err != nil {
 			return "", fmt.Errorf("building %s: %w\n%s", pkg, err, out)
 		}
@@ -152,8 +157,8 @@ func (w *World) build(pkg string) (string, error) {
 	return once.(func() (string, error))()
 }
 
-// tool is where scripts/tools.sh puts a program.
-func tool(name string) string {
+// Tool is where scripts/tools.sh puts a program.
+func Tool(name string) string {
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
 	return filepath.Join(cmp.Or(os.Getenv("TIDEMARK_TOOLS"), filepath.Join(cache, "tidemark")), "bin", name)
 }

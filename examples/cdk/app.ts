@@ -1,7 +1,7 @@
-// A Tidemark stack for each table, with all archives in one existing bucket.
+// A nested Tidemark stack for each table, with all archives in one existing bucket.
 // See "CDK" in docs/deploying.md.
-import { App, Stack } from "aws-cdk-lib";
-import { CfnInclude } from "aws-cdk-lib/cloudformation-include";
+import { App, CfnOutput, CfnStack, Stack } from "aws-cdk-lib";
+import { Asset } from "aws-cdk-lib/aws-s3-assets";
 
 const bucket = "backups";
 const streams: Record<string, string> = {
@@ -9,14 +9,16 @@ const streams: Record<string, string> = {
   countries: "", // no stream, so snapshots only
 };
 
-const app = new App();
+const parent = new Stack(new App(), "tidemark");
+const template = new Asset(parent, "Template", { path: "dist/tidemark-template.json" });
 for (const [table, stream] of Object.entries(streams)) {
-  new CfnInclude(new Stack(app, `tidemark-${table.replace(/[_.]/g, "-")}`), "Tidemark", {
-    templateFile: "dist/tidemark-template.json",
+  const stack = new CfnStack(parent, table, {
+    templateUrl: template.httpUrl,
     parameters: {
       CodeBucket: bucket, CodePrefix: "code/",
       ArchiveBucket: bucket, ArchivePrefix: "tables/",
       TableName: table, StreamArn: stream,
     },
   });
+  new CfnOutput(parent, `${table}Stack`, { value: stack.ref }); // for tidemark --stack
 }

@@ -123,7 +123,7 @@ output "archives" {
   value       = "s3://${var.bucket}/tables/"
 }
 
-output "alarm_topics" {
-  description = "Subscribe to these to hear the alarms."
-  value       = { for table, stack in aws_cloudformation_stack.tidemark : table => stack.outputs["AlarmTopic"] }
+output "stacks" {
+  description = "Each table's stack outputs, such as Version and AlarmTopic."
+  value       = { for table, stack in aws_cloudformation_stack.tidemark : table => stack.outputs }
 }

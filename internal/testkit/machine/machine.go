@@ -73,6 +73,8 @@ type Execution struct {
 	input any
 
 	BreakMap bool // fail every map, as a missing right would
+	// Call, if set, is called in place of the runner's handlers, with a function's logical id.
+	Call func(function string, event json.RawMessage) (json.RawMessage, *states.Failure)
 
 	Largest     int // the most bytes that any state has held
 	Rounds      int // the maps run
@@ -167,6 +169,11 @@ func (e *Execution) fanOut(s *State, input any) (any, *states.Failure) {
 // invoke wraps a function's answer as the lambda:invoke integration does.
 func (e *Execution) invoke(parameters object) (any, *states.Failure) {
 	e.Invocations++
+	if e.Call != nil {
+		function := strings.Trim(parameters["FunctionName"].(string), "${}")
+		answer, failure := e.Call(function, convert[json.RawMessage](e.t, parameters["Payload"]))
+		return object{"StatusCode": 200, "Payload": convert[any](e.t, answer)}, failure
+	}
 	var answer any
 	var err error
 	switch name := parameters["FunctionName"]; name {
