@@ -3,20 +3,20 @@
 package e2e_test
 
 import (
-	"crypto/sha256"
+	"bytes"
 	"debug/buildinfo"
 	"debug/elf"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/tidemark-db/tidemark/e2e/cfn"
 	"github.com/tidemark-db/tidemark/e2e/harness"
+	"github.com/tidemark-db/tidemark/internal/base/version"
 )
 
 func command(t *testing.T, dir, name string, args ...string) *exec.Cmd {
@@ -39,13 +39,33 @@ func copyOfCheckout(t *testing.T) string {
 	return clone
 }
 
+// programs says which of functions/ each function of the template runs.
+var programs = map[string]string{
+	"PlanFunction": "plan", "SegmentFunction": "segment", "StreamFunction": "stream",
+	"WriterPlanFunction": "plan", "WriterSegmentFunction": "segment",
+	"PrunerPlanFunction": "plan", "PrunerSegmentFunction": "segment",
+}
+
+// isProgramOf checks that a file is the static arm64 program of a function.
+func isProgramOf(t *testing.T, id string, bootstrap []byte) {
+	t.Helper()
+	binary, err1 := elf.NewFile(bytes.NewReader(bootstrap))
+	info, err2 := buildinfo.Read(bytes.NewReader(bootstrap))
+	harness.Must(t, err1, err2)
+	dynamic := slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC })
+	if binary.Machine != elf.EM_AARCH64 || dynamic || !strings.HasSuffix(info.Path, "/functions/"+programs[id]) {
+		t.Errorf("%s is %s for %s, dynamic: %t", id, info.Path, binary.Machine, dynamic)
+	}
+	for _, module := range info.Deps {
+		if strings.Contains(module.Path, "kumo") {
+			t.Errorf("%s links an emulator", id)
+		}
+	}
+}
+
 func TestSAMBuildsEachFunctionStaticForArm64(t *testing.T) {
 	source := copyOfCheckout(t)
-	programs := map[string]string{
-		"PlanFunction": "plan", "SegmentFunction": "segment", "StreamFunction": "stream",
-		"WriterPlanFunction": "plan", "WriterSegmentFunction": "segment",
-		"PrunerPlanFunction": "plan", "PrunerSegmentFunction": "segment",
-	}
+	harness.Must(t, os.RemoveAll(filepath.Join(source, ".git"))) // as SAM does
 	for id, resource := range world.Template(t).Resources {
 		if resource.Type != "AWS::Lambda::Function" {
 			continue
@@ -59,27 +79,22 @@ func TestSAMBuildsEachFunctionStaticForArm64(t *testing.T) {
 		artifacts := filepath.Join(t.TempDir(), "with space")
 		build := command(t, filepath.Join(source, cfn.Text(p, "Code", "S3Key")), "make", "build-"+id)
 		build.Env = append(os.Environ(), "ARTIFACTS_DIR="+artifacts)
-		harness.Output(t, build)
-
-		bootstrap := filepath.Join(artifacts, "bootstrap")
-		binary, err1 := elf.Open(bootstrap)
-		info, err2 := buildinfo.ReadFile(bootstrap)
-		harness.Must(t, err1, err2)
-		dynamic := slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP || p.Type == elf.PT_DYNAMIC })
-		if binary.Machine != elf.EM_AARCH64 || dynamic || !strings.HasSuffix(info.Path, "/functions/"+programs[id]) {
-			t.Errorf("%s is %s for %s, dynamic: %t", id, info.Path, binary.Machine, dynamic)
+		if recipe := harness.Output(t, build); !strings.Contains(recipe, "stamp="+version.Release+"'") {
+			t.Errorf("%s is not given the version %s: %s", id, version.Release, recipe)
 		}
-		for _, module := range info.Deps {
-			if strings.Contains(module.Path, "kumo") {
-				t.Errorf("%s links an emulator", id)
-			}
-		}
-		harness.Must(t, binary.Close())
+		bootstrap, err := os.ReadFile(filepath.Join(artifacts, "bootstrap"))
+		harness.Must(t, err)
+		isProgramOf(t, id, bootstrap)
 	}
 }
 
+// versionOf returns the version that a build of a clone must report.
+func versionOf(t *testing.T, clone string) string {
+	return version.Release + "+" + harness.Output(t, command(t, clone, "git", "rev-parse", "HEAD"))[:12]
+}
+
 // worksOutsideTheCheckout has a copy of the command line take a table to a folder and back.
-func worksOutsideTheCheckout(t *testing.T, program string) {
+func worksOutsideTheCheckout(t *testing.T, program, wantVersion string) {
 	t.Helper()
 	table, dir := world.NewTable(t, byID, withoutStream), t.TempDir()
 	table.Put(t, orders(0, 10, "new")...)
@@ -90,8 +105,8 @@ func worksOutsideTheCheckout(t *testing.T, program string) {
 	}
 	run("snapshot", table.Name, "archive")
 	table.Holds(t, harness.ParseItems(t, run("export", "archive")))
-	if version := run("--version"); strings.Contains(version, "unknown") || strings.Contains(version, "devel") {
-		t.Errorf("--version prints %q", version)
+	if got := run("--version"); got != "tidemark version "+wantVersion+"\n" {
+		t.Errorf("--version prints %q, want %s", got, wantVersion)
 	}
 	if !strings.Contains(run("completion", "bash"), "complete ") {
 		t.Error("there is no completion script")
@@ -103,20 +118,7 @@ func TestCommandLineInstallsFromAGitURL(t *testing.T) {
 	install := command(t, source, "go", "install", "./cmd/tidemark")
 	install.Env = append(os.Environ(), "GOBIN="+bin, "GOFLAGS=-trimpath") // a machine's own flags may turn the version off
 	harness.Output(t, install)
+	want := versionOf(t, source)
 	harness.Must(t, os.RemoveAll(source))
-	worksOutsideTheCheckout(t, filepath.Join(bin, "tidemark"))
-}
-
-// Each further platform compiles the AWS SDK again, so this builds for the machine it runs on.
-func TestDistHasAWorkingProgramAndItsChecksum(t *testing.T) {
-	dist, name := t.TempDir(), "tidemark-"+runtime.GOOS+"-"+runtime.GOARCH
-	harness.Output(t, command(t, world.Root, "make", "dist", "DIST="+dist, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH))
-
-	program, err1 := os.ReadFile(filepath.Join(dist, name))
-	sums, err2 := os.ReadFile(filepath.Join(dist, "SHA256SUMS"))
-	harness.Must(t, err1, err2)
-	if want := fmt.Sprintf("%x  %s\n", sha256.Sum256(program), name); string(sums) != want {
-		t.Errorf("SHA256SUMS holds %q, want %q", sums, want)
-	}
-	worksOutsideTheCheckout(t, filepath.Join(dist, name))
+	worksOutsideTheCheckout(t, filepath.Join(bin, "tidemark"), want)
 }

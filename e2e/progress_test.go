@@ -30,7 +30,7 @@ func TestWatcherShowsProgressJoinsARunningJobAndResumesAFailedOne(t *testing.T) 
 		return execution
 	}
 
-	// Segment 1, which runs last, waits until the watcher has seen the other two, and then fails.
+	// Segment 1, which runs last, waits until the watcher has seen the other two and their items, and then fails.
 	seen := make(chan struct{})
 	see := sync.OnceFunc(func() { close(seen) })
 	deployed.Intercept(func(call harness.Call) string {
@@ -49,7 +49,7 @@ func TestWatcherShowsProgressJoinsARunningJobAndResumesAFailedOne(t *testing.T) 
 		t.Errorf("starting a running job again began %s", joined.ARN)
 	}
 	_, err = first.Wait(ctx, clock.System, func(p client.Progress) {
-		if p.Phase.Units == 3 && p.Done == 2 {
+		if p.Phase.Units == 3 && p.Done == 2 && p.Items > 0 && p.Items < 30 {
 			see()
 		}
 	})

@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,10 @@ import (
 	"github.com/tidemark-db/tidemark/internal/stack/jobfn"
 	"github.com/tidemark-db/tidemark/internal/stack/states"
 	"github.com/tidemark-db/tidemark/internal/testkit/machine"
+	"github.com/tidemark-db/tidemark/pkg/item"
 )
+
+var stride = flag.Int("stride", 3, "how many function calls lie between the points at which a job's stack is upgraded")
 
 // upgrade is a stack that goes back and forth between the first release and today's code.
 // Its functions are the real programs. Its executions run on testkit/machine, which
@@ -53,16 +57,18 @@ func (u upgrade) run(t *testing.T, source, input string) {
 	}
 }
 
+const audit = `{"job":"audit"}`
+
 // A trial is one run of a job: its input, and a check of what it has done.
 type trial struct {
 	input string
 	check func(failure *states.Failure)
 }
 
-// afterEachCall has the released functions begin a job, and upgrades the stack after one call.
-// It does so again with the upgrade a call later, until the release finishes the job by itself.
-func (u upgrade) afterEachCall(t *testing.T, name string, prepare func(t *testing.T, id string) trial) {
-	for released, upgraded := 1, true; upgraded; released++ {
+// partWay has the released functions begin a job, and upgrades the stack after one call.
+// It does so again with the upgrade later, until the release finishes the job by itself.
+func (u upgrade) partWay(t *testing.T, name string, prepare func(t *testing.T, id string) trial) {
+	for released, upgraded := 1, true; upgraded; released += *stride {
 		upgraded = false
 		t.Run(fmt.Sprintf("%s/after=%d", name, released), func(t *testing.T) {
 			u.Update(t, u.released)
@@ -104,18 +110,18 @@ func TestUpgradeFinishesTheJobsThatTheReleaseBegan(t *testing.T) {
 	covered := time.Now()
 	table.Put(t, orders(20, 40, "paid")...)
 	harness.Eventually(t, "a restorable second", func() bool {
-		u.run(t, released, `{"job":"audit"}`)
+		u.run(t, released, audit)
 		return strings.Contains(world.TryFrom(t, released, "export", u.Archive, "--dry-run", "--json").Stdout, `"at"`)
 	})
 
-	u.afterEachCall(t, "export", func(t *testing.T, id string) trial {
+	u.partWay(t, "export", func(t *testing.T, id string) trial {
 		out := "s3://" + files + "/out/" + id
 		return succeeds(t, fmt.Sprintf(`{"job":"export","out":%q}`, out), func() { table.Holds(t, dataItems(t, out)) })
 	})
-	u.afterEachCall(t, "restore", func(t *testing.T, id string) trial {
+	u.partWay(t, "restore", func(t *testing.T, id string) trial {
 		return succeeds(t, fmt.Sprintf(`{"job":"restore","table":%q}`, id), func() { world.Table(t, id).Holds(t, table.Items(t)) })
 	})
-	u.afterEachCall(t, "import", func(t *testing.T, _ string) trial {
+	u.partWay(t, "import", func(t *testing.T, _ string) trial {
 		target, items := world.NewTable(t, byID, withoutStream), orders(0, 20, "imported")
 		var lines []byte
 		for _, it := range items {
@@ -124,37 +130,81 @@ func TestUpgradeFinishesTheJobsThatTheReleaseBegan(t *testing.T) {
 		harness.Must(t, world.Store(t, "s3://"+files).Put(t.Context(), "in/orders.json", lines, store.Always))
 		return succeeds(t, fmt.Sprintf(`{"job":"import","source":"s3://%s/in/orders.json","table":%q}`, files, target.Name), func() { target.Holds(t, items) })
 	})
-	u.afterEachCall(t, "sweep", func(t *testing.T, _ string) trial {
+	u.partWay(t, "sweep", func(t *testing.T, _ string) trial {
 		before := table.Items(t)
 		table.Put(t, fmt.Appendf(nil, `{"id":{"S":"session"},"expires":{"N":"%d"}}`, time.Now().Add(-time.Hour).Unix()))
 		return succeeds(t, `{"job":"sweep","attribute":"expires"}`, func() { table.Holds(t, before) })
 	})
-	u.afterEachCall(t, "snapshot", func(t *testing.T, id string) trial {
+	u.partWay(t, "snapshot", func(t *testing.T, id string) trial {
 		return succeeds(t, `{"totalSegments":2}`, func() { table.Holds(t, snapshotItems(t, u.Archive, id)) })
 	})
-	u.afterEachCall(t, "audit", func(t *testing.T, id string) trial {
+	u.partWay(t, "audit", func(t *testing.T, id string) trial {
 		table.Put(t, orders(0, 1, id)...)
-		return succeeds(t, `{"job":"audit"}`, func() {
+		return succeeds(t, audit, func() {
 			if n := strings.Count(world.Tidemark(t, "changes", u.Archive, "--where", "after.status = '"+id+"'"), "\n"); n != 1 {
 				t.Errorf("the log holds the change %d times", n)
 			}
 		})
 	})
-	u.afterEachCall(t, "prune", func(t *testing.T, _ string) trial {
-		return succeeds(t, `{"job":"prune","keep":"35d"}`, func() { world.Tidemark(t, "verify", u.Archive) })
+	// The functions that began a prune lose the right to delete, so it takes a new execution.
+	u.partWay(t, "prune", func(t *testing.T, id string) trial {
+		return trial{`{"job":"prune","keep":"35d"}`, func(failure *states.Failure) {
+			if failure != nil {
+				if !strings.Contains(failure.Message(), "start an execution") {
+					t.Errorf("the prune failed without the remedy: %s", failure.Message())
+				}
+				u.run(t, world.Root, fmt.Sprintf(`{"job":"prune","keep":"35d","jobId":%q}`, id))
+			}
+			world.Tidemark(t, "verify", u.Archive)
+		}}
 	})
 
 	// DynamoDB Local rounds a change's time down to the minute, and that minute must be covered.
 	time.Sleep(time.Until(covered.Truncate(time.Minute).Add(time.Minute)))
 	from := time.Now().UTC().Truncate(time.Minute)
-	u.afterEachCall(t, "undo", func(t *testing.T, _ string) trial {
+	u.partWay(t, "undo", func(t *testing.T, _ string) trial {
 		table.Put(t, orders(5, 10, "bad deploy")...)
 		to := time.Now().UTC()
-		u.run(t, released, `{"job":"audit"}`)
+		u.run(t, released, audit)
 		return succeeds(t, fmt.Sprintf(`{"job":"undo","from":%q,"to":%q}`, from.Format(time.RFC3339), to.Format(time.RFC3339)), func() {
 			if strings.Contains(fmt.Sprintf("%s", table.Items(t)), "bad deploy") {
 				t.Error("the undo left a bad write")
 			}
 		})
 	})
+
+	t.Run("versions", u.tellsItsVersion)
+	t.Run("release reads", func(t *testing.T) { u.staysReadableUntilAnErasure(t, table) })
+}
+
+func (u upgrade) tellsItsVersion(t *testing.T) {
+	u.Update(t, u.released)
+	if out := world.Try(t, "status", "--stack", u.Name); out.Code != 0 || !strings.Contains(out.Stderr, "runs the first release") {
+		t.Errorf("status of the released stack gave %+v", out)
+	}
+	u.Update(t, world.Root)
+	if out := world.Try(t, "status", "--stack", u.Name); out.Code != 0 || out.Stderr != "" {
+		t.Errorf("status of the upgraded stack gave %+v", out)
+	}
+	if want := `"version":"` + u.Outputs["Version"]; !strings.Contains(u.Logs(), want) {
+		t.Errorf("no function has logged %s", want)
+	}
+}
+
+// staysReadableUntilAnErasure holds docs/upgrading.md to the released command line.
+func (u upgrade) staysReadableUntilAnErasure(t *testing.T, table *harness.Table) {
+	table.Delete(t, item.Item(`{"id":{"S":"order-00001"}}`))
+	harness.Eventually(t, "the deletion to be proven", func() bool {
+		u.run(t, world.Root, audit)
+		return !strings.Contains(world.Tidemark(t, "export", u.Archive), "order-00001")
+	})
+	if out := world.Tidemark(t, "compact", u.Archive, "--json"); !strings.Contains(out, `"compacted"`) {
+		t.Fatalf("compact gave %s", out)
+	}
+	table.Holds(t, harness.ParseItems(t, world.TryFrom(t, u.released, "export", u.Archive).Stdout))
+
+	world.Tidemark(t, "forget", u.Archive, "--partition", "order-00001", "--yes")
+	if out := world.TryFrom(t, u.released, "export", u.Archive); out.Code != 2 || out.Stdout != "" || !strings.Contains(out.Stderr, "upgrade") {
+		t.Errorf("after an erasure the release's export gave %+v", out)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
+	"github.com/tidemark-db/tidemark/internal/base/version"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/ops"
 	"github.com/tidemark-db/tidemark/internal/stack/client"
@@ -29,6 +30,14 @@ func (c *command) deployed(ctx context.Context) (*client.Stack, error) {
 	}
 	c.archiveRegion = cmp.Or(c.archiveRegion, c.found.ArchiveRegion)
 	return c.found, nil
+}
+
+// warnIfStackDiffers compares versions, once the stack that --stack names has been found.
+func (c *command) warnIfStackDiffers() {
+	if s := c.found; s != nil && version.Differ(s.Version, version.String()) {
+		c.note("warning: versions differ: stack %s runs %s, and this command line is %s; upgrade the older one",
+			s.Name, cmp.Or(s.Version, "the first release"), version.String())
+	}
 }
 
 // withStack puts the stack's archive among the arguments, and its table unless

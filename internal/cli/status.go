@@ -24,6 +24,7 @@ func (c *command) statusVerb() *cobra.Command {
 		Short: "Show the snapshots, restorable times, gaps and tidemark",
 		Long: `Status draws an archive's timeline. It exits 3 if there is a gap that no later
 snapshot has mended, and 4 if the archive lags by more than --max-lag.
+With --stack, it warns if the stack and this command line differ in version.
 
 Given a prefix or a folder with archives under it, status prints a row for each,
 the worst first. It exits with the worst of their codes: 3, then 1, 2 and 4.`,
@@ -38,6 +39,7 @@ the worst first. It exits with the worst of their codes: 3, then 1, 2 and 4.`,
 			if err != nil {
 				return err
 			}
+			c.warnIfStackDiffers()
 			s, err := c.archiveStore(verb.Context(), operands[0])
 			if err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/tidemark-db/tidemark/internal/base/version"
 	"github.com/tidemark-db/tidemark/internal/stack/states"
 	"github.com/tidemark-db/tidemark/internal/testkit/sim"
 )
@@ -28,7 +29,7 @@ func (s withStack) Do(r *http.Request) (*http.Response, error) {
 		return s.HTTPClient.Do(r)
 	}
 	var outputs string
-	for key, value := range map[string]string{"Table": s.table, "Archive": Archive, "StateMachine": sim.StateMachine} {
+	for key, value := range map[string]string{"Table": s.table, "Archive": Archive, "StateMachine": sim.StateMachine, "Version": version.Release} {
 		outputs += fmt.Sprintf("<member><OutputKey>%s</OutputKey><OutputValue>%s</OutputValue></member>", key, value)
 	}
 	body := "<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs>" + outputs +
