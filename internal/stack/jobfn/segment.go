@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/job"
+	"github.com/tidemark-db/tidemark/internal/ops/audit"
 	"github.com/tidemark-db/tidemark/internal/stack/states"
 )
 
@@ -38,7 +39,10 @@ func (r *Runner) step(ctx context.Context, turn states.Turn) (states.Turn, error
 		return turn, err
 	}
 	turn.Steps++
-	if unit.Units > 1 || !turn.Cursor.Done { // or else the phase is over, and no one would see it
+	// No one would see the count of a phase that is over. Audits are short, and
+	// run so often that a write for each shard would show on the bill.
+	phaseIsOver := unit.Units == 1 && turn.Cursor.Done
+	if !phaseIsOver && unit.Job != audit.Name {
 		counts.store(unit, turn.Cursor.Items)
 	}
 	log.Info("step", "phase", unit.Name, "segment", unit.Number, "items", turn.Cursor.Items, "done", turn.Cursor.Done)
