@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -121,7 +122,7 @@ func (a *Archive) Files(ctx context.Context, log []Extent, w Window) iter.Seq2[E
 	}
 	return func(yield func(Extent, error) bool) {
 		wanted, i := w.Select(log), 0
-		for parts, err := range prefetch.Map(ctx, prefetch.Each(wanted), readAhead, expand) {
+		for parts, err := range prefetch.Map(ctx, seq.Of(wanted), readAhead, expand) {
 			if e := wanted[i]; err != nil || e.Level == LevelFile {
 				if !yield(e, err) {
 					return

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 const (
@@ -123,7 +124,7 @@ func (x Indexer) addRun(ctx context.Context, c KeyCatalog) (bool, error) {
 	to = min(to, last.End())
 
 	entries := make([]keyindex.Entry, 0, to-from)
-	for found, err := range prefetch.Map(ctx, prefetch.Each(files), readAhead, x.entriesOf) {
+	for found, err := range prefetch.Map(ctx, seq.Of(files), readAhead, x.entriesOf) {
 		if err != nil {
 			return false, err
 		}

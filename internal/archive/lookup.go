@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 )
 
@@ -140,7 +141,7 @@ func (a *Archive) search(ctx context.Context, runs []keyindex.Run, within offset
 		}
 		return found, err
 	}
-	for found, err := range prefetch.Map(ctx, prefetch.Each(questions), LookupRequests, ask) {
+	for found, err := range prefetch.Map(ctx, seq.Of(questions), LookupRequests, ask) {
 		if err != nil {
 			return nil, nil, err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 const (
@@ -157,7 +158,7 @@ func (m *Merger) join(ctx context.Context, files []Extent) (_ Extent, err error)
 	if w.Erasures, err = m.Archive.Erasures(ctx); err != nil {
 		return Extent{}, err
 	}
-	for file, err := range prefetch.Map(ctx, prefetch.Each(files), mergeReadAhead, fetch) {
+	for file, err := range prefetch.Map(ctx, seq.Of(files), mergeReadAhead, fetch) {
 		if err == nil {
 			err = w.addFile(files[i], file)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 )
 
@@ -29,7 +30,7 @@ func (a *Archive) filesAt(ctx context.Context, log []Extent, w Window, offsets o
 		parts, err := a.ReadIndex(ctx, e)
 		return wanted(parts), err
 	}
-	extents := prefetch.Each(wanted(log))
+	extents := seq.Of(wanted(log))
 	for range LevelBusyDay {
 		extents = prefetch.FlatMap(ctx, extents, LookupRequests, descend)
 	}

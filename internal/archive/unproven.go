@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 	"github.com/tidemark-db/tidemark/pkg/lineage"
 )
@@ -139,7 +140,7 @@ func (a *Archive) readShard(ctx context.Context, shard capturedShard) iter.Seq2[
 	return func(yield func(change.Record, error) bool) {
 		var waiting []change.Record
 		last, next := shard.after, 0
-		for batch, err := range prefetch.Map(ctx, prefetch.Each(batches), readAhead, a.loadCaptured) {
+		for batch, err := range prefetch.Map(ctx, seq.Of(batches), readAhead, a.loadCaptured) {
 			if err != nil {
 				yield(change.Record{}, err)
 				return

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -56,7 +57,7 @@ func (c *Checkpoints[T]) Append(ctx context.Context, next T) error {
 
 // All yields the checkpoints from the first to Last.
 func (c *Checkpoints[T]) All(ctx context.Context) iter.Seq2[T, error] {
-	return prefetch.Map(ctx, prefetch.Numbers(0, c.count), readers, func(ctx context.Context, n int) (T, error) {
+	return prefetch.Map(ctx, seq.Numbers(0, c.count), readers, func(ctx context.Context, n int) (T, error) {
 		return store.Load[T](ctx, c.store, c.key(n))
 	})
 }

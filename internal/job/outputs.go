@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -60,19 +61,7 @@ func (o Outputs[Place, Thing]) Of(ctx context.Context, units iter.Seq2[int, erro
 
 // All yields every thing, unit by unit.
 func (o Outputs[Place, Thing]) All(ctx context.Context) iter.Seq2[Thing, error] {
-	return func(yield func(Thing, error) bool) {
-		for made, err := range o.Of(ctx, prefetch.Numbers(0, o.Units)) {
-			if err != nil {
-				yield(*new(Thing), err)
-				return
-			}
-			for _, thing := range made.Things {
-				if !yield(thing, nil) {
-					return
-				}
-			}
-		}
-	}
+	return seq.FlatMap(o.Of(ctx, seq.Numbers(0, o.Units)), func(made Made[Place, Thing]) iter.Seq2[Thing, error] { return seq.Of(made.Things) })
 }
 
 // UnitOutputs is one step's hold on a unit's outputs.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 const (
@@ -67,7 +68,7 @@ func (x Index) Fold(ctx context.Context, c Catalog, oldest int64) (bool, error) 
 	}
 	inputs, done := c.under(r), 0
 	entries := make([]Entry, 0, r.Count()>>r.Bits*17/16)
-	for found, err := range prefetch.Map(ctx, prefetch.Each(inputs), growth, read) {
+	for found, err := range prefetch.Map(ctx, seq.Of(inputs), growth, read) {
 		if errors.Is(err, fault.Damage) {
 			return true, x.dropDamaged(ctx, inputs[done], err)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -34,7 +34,7 @@ func (b Batch) Count() int { return bytes.Count(b.Lines, []byte{'\n'}) }
 
 // Items yields the batch's items.
 func (b Batch) Items() iter.Seq2[item.Item, error] {
-	return ItemsOf("a data file", prefetch.Each([][]byte{b.Lines}))
+	return ItemsOf("a data file", seq.Of([][]byte{b.Lines}))
 }
 
 // Rewrite appends the lines of what a function makes of each item. An empty item has no line.

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -38,7 +38,7 @@ func Draw(ctx context.Context, a *archive.Archive, m archive.Manifest, random *r
 			}
 			pieces, count = append(pieces, piece), count+piece.Count()
 		}
-		for it, err := range itemsIn(ctx, a, prefetch.Each(pieces)) {
+		for it, err := range itemsIn(ctx, a, seq.Of(pieces)) {
 			if (err != nil || random.Int64N(count) < int64(n) && (isHidden == nil || !isHidden(it.Item))) && !yield(it.Item, err) {
 				return
 			}

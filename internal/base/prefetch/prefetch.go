@@ -5,6 +5,8 @@ import (
 	"context"
 	"iter"
 	"sync"
+
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 // Map yields do(x) for each x of in, in order, while up to n of the calls run
@@ -49,41 +51,7 @@ func Map[In, Out any](ctx context.Context, in iter.Seq2[In, error], n int, do fu
 	}
 }
 
-// Each presents a slice as Map's input.
-func Each[T any](values []T) iter.Seq2[T, error] {
-	return func(yield func(T, error) bool) {
-		for _, v := range values {
-			if !yield(v, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Numbers presents the numbers from one up to, but not including, another as Map's input.
-func Numbers(from, to int) iter.Seq2[int, error] {
-	return func(yield func(int, error) bool) {
-		for n := from; n < to; n++ {
-			if !yield(n, nil) {
-				return
-			}
-		}
-	}
-}
-
 // FlatMap is Map for calls that each give any number of values.
 func FlatMap[In, Out any](ctx context.Context, in iter.Seq2[In, error], n int, do func(context.Context, In) ([]Out, error)) iter.Seq2[Out, error] {
-	return func(yield func(Out, error) bool) {
-		for values, err := range Map(ctx, in, n, do) {
-			if err != nil {
-				yield(*new(Out), err)
-				return
-			}
-			for _, v := range values {
-				if !yield(v, nil) {
-					return
-				}
-			}
-		}
-	}
+	return seq.FlatMap(Map(ctx, in, n, do), seq.Of)
 }

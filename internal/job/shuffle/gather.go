@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/job"
 )
@@ -76,7 +76,7 @@ func (a Area) runs(ctx context.Context, l Layout, pass, group int, r archive.Key
 			units = append(units, (first+run)*ranges+n)
 		}
 	}
-	for made, err := range a.pass(l, pass).Of(ctx, prefetch.Each(units)) {
+	for made, err := range a.pass(l, pass).Of(ctx, seq.Of(units)) {
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func (a Area) runs(ctx context.Context, l Layout, pass, group int, r archive.Key
 // findRead fills runs with those that the readers stored, from a place on.
 func (a Area) findRead(ctx context.Context, from runPlace, runs [][]object) error {
 	skip := from.Run
-	for made, err := range a.readers().Of(ctx, prefetch.Numbers(from.Reader, a.Readers())) {
+	for made, err := range a.readers().Of(ctx, seq.Numbers(from.Reader, a.Readers())) {
 		if err != nil {
 			return err
 		}

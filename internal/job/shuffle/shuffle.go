@@ -22,7 +22,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -116,7 +116,7 @@ func (a Area) Layout(ctx context.Context) (Layout, error) {
 func (a Area) makeLayout(ctx context.Context) (Layout, error) {
 	l := Layout{Sizes: a.Sizes.orDefault()}
 	reader := 0
-	for made, err := range a.readers().Of(ctx, prefetch.Numbers(0, a.Readers())) {
+	for made, err := range a.readers().Of(ctx, seq.Numbers(0, a.Readers())) {
 		if err != nil {
 			return l, err
 		}

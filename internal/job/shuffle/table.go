@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/job"
 )
@@ -106,7 +106,7 @@ func (t Table) read(ctx context.Context, unit job.Unit, from replay.Cursor) (ite
 		l, err := t.area().Layout(ctx)
 		return t.State.Merge(ctx, t.Archive, r, from, t.area().Gather(ctx, l, r, from.Start(r))), err
 	case m.InKeyOrder():
-		return t.State.Merge(ctx, t.Archive, r, from, prefetch.Each[extsort.Record](nil)), nil
+		return t.State.Merge(ctx, t.Archive, r, from, seq.Of[extsort.Record](nil)), nil
 	}
 	files := m.Files.Len()
 	return replay.Copy(ctx, t.Archive, m, unit.Number*files/unit.Units, (unit.Number+1)*files/unit.Units, from), nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/ops/shards"
 	"github.com/tidemark-db/tidemark/pkg/lineage"
@@ -109,7 +110,7 @@ func (j audit) commit(ctx context.Context, a *archive.Archive, units int, p pass
 		return store.Load[receipt](ctx, j.Archive, key)
 	}
 	var receipts []receipt
-	for r, err := range prefetch.Map(ctx, prefetch.Each(keys), maxUnits, load) {
+	for r, err := range prefetch.Map(ctx, seq.Of(keys), maxUnits, load) {
 		if err != nil {
 			return nil, commitSummary{}, err
 		}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/job/shuffle"
@@ -202,7 +202,7 @@ func (r *run) commit(ctx context.Context, units int) (job.Next, error) {
 	if err == nil && totals.Files == 0 { // readers of an empty table still want a file
 		var empty archive.DataFile
 		empty, err = r.newPacker(0).Flush(ctx, 0)
-		files = prefetch.Each([]archive.DataFile{empty})
+		files = seq.Of([]archive.DataFile{empty})
 		totals.Add(empty.File)
 	}
 	if err != nil {

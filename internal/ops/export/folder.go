@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
@@ -196,7 +196,7 @@ func (f folder) commit(ctx context.Context, s Selection, written iter.Seq2[writt
 	if err == nil && totals.Files == 0 { // readers of an empty table still want a file, and its columns
 		var empty archive.DataFile
 		empty.File, err = f.put(ctx, f.newFile(layout), 0, 0)
-		files = prefetch.Each([]archive.DataFile{empty})
+		files = seq.Of([]archive.DataFile{empty})
 		totals.Add(empty.File)
 	}
 	if err == nil {

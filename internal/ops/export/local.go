@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/outfile"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
@@ -160,7 +160,7 @@ func (l Local) ToFolder(ctx context.Context, s store.Store) (result Result, err 
 	err = l.read(ctx, func(all items, r rewriter) error {
 		files, err := out.writeAll(ctx, all, r)
 		if err == nil {
-			result, err = out.commit(ctx, l.Selection, prefetch.Each(files), r.layout)
+			result, err = out.commit(ctx, l.Selection, seq.Of(files), r.layout)
 		}
 		return err
 	})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/price"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
@@ -188,7 +188,7 @@ func (r *run) staged(ctx context.Context) (staged, error) {
 // sumBuckets returns the whole job's writes, once every bucket is sorted.
 func (r *run) sumBuckets(ctx context.Context, l shuffle.Layout) (staged, error) {
 	all, chunks := staged{Buckets: l.Ranges(), Tally: job.Tally{}}, 0
-	for made, err := range r.buckets(l.Ranges()).Of(ctx, prefetch.Numbers(0, all.Buckets)) {
+	for made, err := range r.buckets(l.Ranges()).Of(ctx, seq.Numbers(0, all.Buckets)) {
 		if err != nil {
 			return all, err
 		}

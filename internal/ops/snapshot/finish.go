@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/job"
 )
@@ -87,7 +88,7 @@ func (j *snapshot) manifest(ctx context.Context, a *archive.Archive, p *plan) (a
 
 // segments yields the progress of each segment, all of which must be done.
 func (j *snapshot) segments(ctx context.Context, p *plan) iter.Seq2[progress, error] {
-	return prefetch.Map(ctx, prefetch.Numbers(0, p.TotalSegments), progressReaders, func(ctx context.Context, segment int) (progress, error) {
+	return prefetch.Map(ctx, seq.Numbers(0, p.TotalSegments), progressReaders, func(ctx context.Context, segment int) (progress, error) {
 		s, err := store.Load[progress](ctx, j.Archive, progressKey(p.ID, segment))
 		if errors.Is(err, store.ErrNotFound) || err == nil && !s.done() {
 			err = fmt.Errorf("%s cannot be finished: segment %d of %d is not done", p, segment, p.TotalSegments)

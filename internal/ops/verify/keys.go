@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 // keyCheck holds the key index against the log. A run is sorted by key and the
@@ -81,7 +82,7 @@ func (c *checker) keyRun(ctx context.Context, i int, wholeLog bool) error {
 		return n, err
 	}
 	key := archive.KeysPrefix + run.PartName(0)
-	for n, err := range prefetch.Map(ctx, prefetch.Each(parts), workers, subtract) {
+	for n, err := range prefetch.Map(ctx, seq.Of(parts), workers, subtract) {
 		if errors.Is(err, fault.Damage) {
 			if now, failure := index.Catalog(ctx); failure != nil || !now.Has(run) {
 				return failure // it has been folded since

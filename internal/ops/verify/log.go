@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/ops/capture"
 )
@@ -37,7 +37,7 @@ func (c *checker) extents(ctx context.Context, log []archive.Extent) error {
 			return err
 		}
 	}
-	return c.all(ctx, prefetch.Each(files))
+	return c.all(ctx, seq.Of(files))
 }
 
 // changeFile also checks the times that the index gives, since readers use

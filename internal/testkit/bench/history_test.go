@@ -18,7 +18,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
@@ -106,7 +106,7 @@ func newHistory(b *testing.B, o orders, hours int) *history {
 			must(b, folder.Put(ctx, m.Kind.Folder(m.ID)+described.Key, file, store.Always))
 		}
 	}
-	_, err = h.archive.Commit(ctx, m, prefetch.Each(files), began)
+	_, err = h.archive.Commit(ctx, m, seq.Of(files), began)
 	must(b, err)
 	return h
 }
