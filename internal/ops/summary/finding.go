@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -141,7 +142,8 @@ func (c *candidate) finding(items selection.Selection) Finding {
 	}
 	r, after := &f.Selection, inImage("after", c.path)
 	if c.what != Deleted {
-		r.Ops, r.Changed = []change.Op{change.Update}, []string{c.path}
+		r.Ops = []change.Op{change.Update}
+		narrowToPath(r, items, c.path)
 	}
 	switch c.what {
 	case OneValue:
@@ -165,6 +167,18 @@ func (c *candidate) finding(items selection.Selection) Finding {
 	return f
 }
 
+// narrowToPath makes r, which is the request of items, pick only changes to a path.
+func narrowToPath(r *selection.ChangeRequest, items selection.Selection, text string) {
+	path, _ := expr.ParsePath(text) // Path.String wrote it
+	given := items.Paths()[:len(r.Changed)]
+	if len(given) == 0 || slices.ContainsFunc(given, func(p expr.Path) bool { return p.Contains(path) }) {
+		r.Changed = []string{text}
+		return
+	}
+	// A change has to alter only one path of --changed, so this one needs a condition.
+	r.And(fmt.Sprintf("(attribute_exists(%[1]s) OR attribute_exists(%[2]s)) AND %[1]s <> %[2]s", inImage("before", text), inImage("after", text)))
+}
+
 func inImage(image, path string) string {
 	if strings.HasPrefix(path, "[") {
 		return image + path
@@ -185,9 +199,14 @@ func literal(r *selection.ChangeRequest, v ddbjson.Value) string {
 	case v.Type == ddbjson.S && !strings.ContainsFunc(string(text), func(r rune) bool { return !unicode.IsGraphic(r) }):
 		return `"` + strings.ReplaceAll(string(text), `"`, `""`) + `"`
 	}
-	const name = ":unusual"
+	var given map[string]json.RawMessage
+	_ = json.Unmarshal(r.Values, &given) // they have been read once, or there are none
+	name := ":unusual"
+	for given[name] != nil { // the request is itself that of an earlier finding
+		name += "_"
+	}
 	values := map[string]json.RawMessage{}
-	_ = json.Unmarshal(r.Values, &values) // they have been read once, or there are none
+	maps.Copy(values, given)
 	values[name] = v.Append(nil)
 	r.Values, _ = json.Marshal(values)
 	return name

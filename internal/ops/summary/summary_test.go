@@ -305,3 +305,47 @@ func TestMemoryIsBoundedHoweverManyKeysPathsAndValues(t *testing.T) {
 		t.Errorf("got the paths %v, and %+v", r.Paths[:3], r.Unusual)
 	}
 }
+
+func TestAFindingSelectsNoMoreThanItsSummaryDid(t *testing.T) {
+	for name, request := range map[string]selection.ChangeRequest{
+		"another path":   {Changed: []string{"total"}},
+		"the same value": {Request: selection.Request{Where: "after.total <> :unusual", Values: json.RawMessage(`{":unusual":5}`)}},
+		"null values":    {Request: selection.Request{Where: "after.total <> 5", Values: json.RawMessage(`null`)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, harmed := newShop(t, 1), 100
+			s.trade(threeHours, func(second int) {
+				if second < 4000 || second >= 4200 {
+					return
+				}
+				harmed++
+				if harmed%2 == 0 { // the request leaves these out
+					s.orders[harmed]["total"] = 5
+					s.update(harmed, func(o object) { o["e-mail"] = "\t" })
+				} else {
+					s.update(harmed, func(o object) { o["e-mail"], o["total"] = "\t", 200_000+harmed })
+				}
+			})
+			given, err := request.For(schema)
+			if err != nil {
+				t.Fatal(err)
+			}
+			summarizer, _ := summary.New(summary.Range{From: start, To: s.now}, 0, given)
+			for i, c := range s.changes {
+				selected, err := given.MatchesChange(c)
+				if selected {
+					err = summarizer.Add(c)
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+				s.bad[i] = s.bad[i] && selected
+			}
+			found := summarizer.Report().Unusual
+			if len(found) != 1 {
+				t.Fatalf("got %+v", found)
+			}
+			s.selectsTheBadChanges(found[0])
+		})
+	}
+}
