@@ -56,14 +56,9 @@ func (s *Scanner) newPage(segment int) *Page {
 
 // parse fills in p from its body, in one pass.
 func (p *Page) parse() error {
-	body := bytes.TrimSpace(p.body.Bytes())
-	if bytes.IndexByte(body, '\n') >= 0 || bytes.IndexByte(body, '\r') >= 0 {
-		// DynamoDB sends no line breaks, but JSON allows them and a stand-in may.
-		var compact bytes.Buffer
-		if json.Compact(&compact, body) != nil {
-			return ddbjson.ErrMalformed
-		}
-		body = compact.Bytes()
+	body, err := ddbjson.OneLine(p.body.Bytes())
+	if err != nil {
+		return err
 	}
 	var count *int64
 	for m, err := range ddbjson.Split(body, "Items", &p.Items) {

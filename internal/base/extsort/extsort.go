@@ -104,11 +104,8 @@ func (s *Sorter) All() iter.Seq2[Record, error] {
 }
 
 // Last yields, in order, the record that was added last under each key.
-func (s *Sorter) Last() iter.Seq2[Record, error] { return Last(s.All()) }
-
-// Last yields the last of each run of records with equal keys.
-func Last(all iter.Seq2[Record, error]) iter.Seq2[Record, error] {
-	return Reduce(all, func(_, _ []byte) bool { return true })
+func (s *Sorter) Last() iter.Seq2[Record, error] {
+	return Reduce(s.All(), func(_, _ []byte) bool { return true })
 }
 
 // Reduce leaves out each record whose value is replaced by that of the next

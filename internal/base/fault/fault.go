@@ -35,14 +35,17 @@ type kinded struct {
 
 func (e kinded) Unwrap() []error { return []error{e.kind, e.error} }
 
+// Errorf formats an error of kind k.
+func (k Kind) Errorf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), k} }
+
 // Usagef formats an error of kind Usage.
-func Usagef(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), Usage} }
+func Usagef(format string, args ...any) error { return Usage.Errorf(format, args...) }
 
 // Damagef formats an error of kind Damage.
-func Damagef(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), Damage} }
+func Damagef(format string, args ...any) error { return Damage.Errorf(format, args...) }
 
 // NotYetf formats an error of kind NotYet.
-func NotYetf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), NotYet} }
+func NotYetf(format string, args ...any) error { return NotYet.Errorf(format, args...) }
 
 // KindOf returns the outermost kind in err's chain, or Failed if there is none.
 func KindOf(err error) Kind {
@@ -68,5 +71,10 @@ func Transient(err error) bool {
 		retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err) == aws.TrueTernary
 }
 
-// Errorf formats an error of kind k.
-func (k Kind) Errorf(format string, args ...any) error { return kinded{fmt.Errorf(format, args...), k} }
+// Retryable marks an error inside a call to AWS as one that the SDK retries.
+func Retryable(err error) error { return retryable{err} }
+
+type retryable struct{ error }
+
+func (e retryable) Unwrap() error      { return e.error }
+func (retryable) RetryableError() bool { return true }

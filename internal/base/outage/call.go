@@ -122,7 +122,7 @@ func (c *call) failed(ctx context.Context, p *Patience, h *host, err error) erro
 		p.Log.WarnContext(ctx, "waiting for "+middleware.GetServiceID(ctx)+" to recover",
 			"waited", waited.Round(time.Second).String(), "limit", Limit.String(), "cause", cause(err))
 	}
-	return tryAgain{err}
+	return fault.Retryable(err)
 }
 
 // cause returns a failure without the request ids that the SDK puts around it.
@@ -154,12 +154,6 @@ func isOutage(err error, status int) bool {
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	return unresolved || errors.Is(err, io.ErrUnexpectedEOF) || fault.Transient(err)
 }
-
-// tryAgain is a failure that the SDK retries.
-type tryAgain struct{ error }
-
-func (e tryAgain) Unwrap() error      { return e.error }
-func (tryAgain) RetryableError() bool { return true }
 
 // givenUp is a failure that ends the SDK's retries.
 type givenUp struct{ error }

@@ -19,6 +19,8 @@ import (
 
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 )
 
 // Limit is how long a call may make no progress.
@@ -34,14 +36,7 @@ const (
 )
 
 // ErrStalled is the error of an attempt, or of a read, that was cut off.
-var ErrStalled error = stalledError{}
-
-type stalledError struct{}
-
-func (stalledError) Error() string {
-	return fmt.Sprintf("the connection made no progress for %s", Limit)
-}
-func (stalledError) RetryableError() bool { return true }
+var ErrStalled = fault.Retryable(fmt.Errorf("the connection made no progress for %s", Limit))
 
 // Guard is an API option for any of the SDK's clients or calls. Giving it
 // twice is the same as giving it once.

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/stall"
 )
 
@@ -31,7 +32,7 @@ func withinAttempt(read func(*s3.GetObjectOutput) error) func(*s3.Options) {
 		}
 		if err = read(object); err != nil {
 			_ = object.Body.Close()
-			err = cmp.Or(ctx.Err(), error(brokenBody{err}))
+			err = cmp.Or(ctx.Err(), fault.Retryable(err))
 		}
 		return out, metadata, err
 	}
@@ -42,12 +43,6 @@ func withinAttempt(read func(*s3.GetObjectOutput) error) func(*s3.Options) {
 		})
 	}
 }
-
-// brokenBody is an object that did not arrive whole. The SDK retries it.
-type brokenBody struct{ error }
-
-func (e brokenBody) Unwrap() error      { return e.error }
-func (brokenBody) RetryableError() bool { return true }
 
 // awaitFirstByte fails unless a body begins to arrive, or is empty.
 func awaitFirstByte(out *s3.GetObjectOutput) error {

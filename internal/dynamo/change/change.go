@@ -158,13 +158,9 @@ func epoch(number []byte) (time.Time, error) {
 // with its shard if that is known, and with the time at which it was received
 // if it has none of its own. It fills in r.Time to match.
 func (r *Record) AppendLine(dst []byte, shard string, received time.Time) ([]byte, error) {
-	record := bytes.TrimSpace(r.JSON)
-	if bytes.IndexByte(record, '\n') >= 0 || bytes.IndexByte(record, '\r') >= 0 {
-		var compact bytes.Buffer
-		if err := json.Compact(&compact, record); err != nil {
-			return dst, ddbjson.ErrMalformed
-		}
-		record = compact.Bytes()
+	record, err := ddbjson.OneLine(r.JSON)
+	if err != nil {
+		return dst, err
 	}
 	dst = append(dst, '{')
 	if shard != "" {

@@ -3,6 +3,7 @@ package ddbjson
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -104,4 +105,18 @@ func appendDecoded(dst, text []byte) ([]byte, error) {
 
 func appendBinary(dst, data []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
+}
+
+// OneLine returns JSON without line breaks, and copies it only if it has any.
+// DynamoDB sends none, but JSON allows them and a stand-in for DynamoDB may.
+func OneLine(text []byte) ([]byte, error) {
+	text = bytes.TrimSpace(text)
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 {
+		return text, nil
+	}
+	var compact bytes.Buffer
+	if json.Compact(&compact, text) != nil {
+		return nil, ErrMalformed
+	}
+	return compact.Bytes(), nil
 }

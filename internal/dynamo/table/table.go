@@ -113,3 +113,15 @@ func (t Table) CheckNotDeleting() error {
 	}
 	return nil
 }
+
+// Names returns the names of all the account's tables in the client's region.
+func Names(ctx context.Context, client *dynamodb.Client) (names []string, _ error) {
+	for pages := dynamodb.NewListTablesPaginator(client, nil); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, page.TableNames...)
+	}
+	return names, nil
+}

@@ -18,6 +18,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/stall"
 )
 
@@ -115,18 +116,14 @@ func readBody(into *bytes.Buffer, response *http.Response) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
 	case err != nil:
-		return brokenBody{err}
+		return brokenBody(err)
 	case n > maxResponse:
 		return fmt.Errorf("the answer is over %d MiB", maxResponse>>20)
 	case n == 0, unframed && !json.Valid(into.Bytes()):
-		return brokenBody{io.ErrUnexpectedEOF}
+		return brokenBody(io.ErrUnexpectedEOF)
 	}
 	return nil
 }
 
-// brokenBody is an answer that did not arrive whole. The SDK retries it.
-type brokenBody struct{ cause error }
-
-func (e brokenBody) Error() string      { return "read the answer: " + e.cause.Error() }
-func (e brokenBody) Unwrap() error      { return e.cause }
-func (brokenBody) RetryableError() bool { return true }
+// brokenBody is the error for an answer that did not arrive whole.
+func brokenBody(cause error) error { return fault.Retryable(fmt.Errorf("read the answer: %w", cause)) }

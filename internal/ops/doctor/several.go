@@ -70,18 +70,12 @@ func (o Overview) Err() error {
 }
 
 // AllTables names the tables of the account in the client's region.
-func AllTables(ctx context.Context, client *dynamodb.Client) (names []string, _ error) {
-	for pages := dynamodb.NewListTablesPaginator(client, nil); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, err
-		}
-		names = append(names, page.TableNames...)
-	}
-	if len(names) == 0 {
+func AllTables(ctx context.Context, client *dynamodb.Client) ([]string, error) {
+	names, err := table.Names(ctx, client)
+	if err == nil && len(names) == 0 {
 		return nil, fault.Usagef("this account has no tables in region %s", client.Options().Region)
 	}
-	return names, nil
+	return names, err
 }
 
 // ExamineSeveral checks tables whose stacks are to run side by side. env's archive,

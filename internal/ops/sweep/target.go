@@ -90,19 +90,17 @@ func (w *walk) recheckTTL(ctx context.Context) error {
 
 // TablesWithTTL names the tables of the account and region that have TTL on.
 func TablesWithTTL(ctx context.Context, client *dynamodb.Client) (names []string, err error) {
-	for pages := dynamodb.NewListTablesPaginator(client, nil); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
+	all, err := table.Names(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range all {
+		ttl, err := table.TTLAttribute(ctx, client, name)
+		if err != nil && stopFor(err) == "" {
 			return nil, err
 		}
-		for _, name := range page.TableNames {
-			ttl, err := table.TTLAttribute(ctx, client, name)
-			if err != nil && stopFor(err) == "" {
-				return nil, err
-			}
-			if ttl != "" {
-				names = append(names, name)
-			}
+		if ttl != "" {
+			names = append(names, name)
 		}
 	}
 	return names, nil

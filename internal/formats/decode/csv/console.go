@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/tidemark-db/tidemark/internal/dynamo/ddbjson"
 )
 
@@ -119,19 +121,10 @@ func (r *rowReader) warnOfConsole() {
 	}
 	const looks = "it looks like a download from the DynamoDB console, "
 	if types != nil {
-		r.opts.Warn("console", looks+"whose maps, lists and sets are kept only with --csv-types "+shellWord(strings.Join(types, ","))+
+		r.opts.Warn("console", looks+"whose maps, lists and sets are kept only with --csv-types "+shellescape.Quote(strings.Join(types, ","))+
 			" (and its numbers and booleans with NAME=N and NAME=BOOL)")
 	}
 	if others != nil {
 		r.opts.Warn("console-mixed", fmt.Sprintf("%sand no one type fits the column %q; to keep its types, import the output of 'aws dynamodb scan'", looks, others[0]))
 	}
-}
-
-var plainWord = regexp.MustCompile(`^[\w=,.:-]+$`)
-
-func shellWord(word string) string {
-	if plainWord.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
