@@ -96,6 +96,9 @@ func (c *command) warnOfAll(warnings []string) {
 func describeRollback(w io.Writer, r rollback.Result) {
 	fmt.Fprintf(w, "rollback of %s%s: %s\n", strings.Join(r.Tables, ", "), dryRunMark(r.DryRun), listCounts(
 		namedCount{r.Restored, "restored"}, namedCount{r.Removed, "removed"}, namedCount{r.Unchanged, "unchanged"}, namedCount{r.Conflicts, "in conflict"}))
+	if r.Erased > 0 {
+		fmt.Fprintf(w, "  erased    %s NOT changed back, since 'tidemark forget' has blanked their entries\n", countItems(r.Erased))
+	}
 	describeCost(w, r.Usage, r.Estimate)
 	fmt.Fprintf(w, "  journal   %s\n", r.Journal)
 }

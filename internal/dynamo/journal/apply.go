@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -138,8 +139,9 @@ func toMake(entries []Entry) []writer.Edit {
 	return edits
 }
 
-// Made returns the edits of a batch that the job may have made, which are the
-// ones that a rollback must reverse.
+// Made returns the entries of a batch whose edits the job may have made, which are the
+// ones that a rollback must reverse. One that has been Erased since keeps its place
+// among them, because a rollback's checkpoint counts how many are done.
 //
 // A batch is stored before its edits are tried, so it can list an edit that the
 // job never made. The batch's unmade/ object names those, and Made leaves them out:
@@ -156,7 +158,7 @@ func toMake(entries []Entry) []writer.Edit {
 //  2. Try B finds A's batch, creates retried/, and deletes X.
 //  3. A's conditional delete fails, and A lists the edit in unmade/.
 //  4. The job did delete X, so a rollback must not skip the edit.
-func (j *Journal) Made(ctx context.Context, name string) ([]writer.Edit, error) {
+func (j *Journal) Made(ctx context.Context, name string) ([]Entry, error) {
 	entries, err := j.Entries().Get(ctx, name)
 	if err != nil {
 		return nil, err
@@ -175,7 +177,7 @@ func (j *Journal) Made(ctx context.Context, name string) ([]writer.Edit, error) 
 		if i < 0 || i >= len(entries) {
 			return nil, fault.Damagef("%s does not belong to its batch", store.Locate(j.Store, "unmade/"+name))
 		}
-		entries[i].Outcome = writer.Conflict
+		entries[i] = Entry{Outcome: writer.Conflict}
 	}
-	return toMake(entries), nil
+	return slices.DeleteFunc(entries, func(e Entry) bool { return e.Outcome != writer.Made && !e.WasMade }), nil
 }

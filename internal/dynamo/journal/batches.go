@@ -28,6 +28,8 @@ const (
 type Entry struct {
 	writer.Edit
 	Outcome writer.Outcome `json:"outcome,omitempty"`
+	// WasMade says that an Erased entry's outcome was Made.
+	WasMade bool `json:"was_made,omitempty"`
 }
 
 // Batches holds batches of entries, as gzip lines named <unit>/<n>.
@@ -128,6 +130,9 @@ func (e Entry) appendLine(line []byte) []byte {
 	}
 	if e.Outcome != writer.Made {
 		line = ddbjson.AppendString(append(line, `,"outcome":`...), string(e.Outcome))
+	}
+	if e.WasMade {
+		line = append(line, `,"was_made":true`...)
 	}
 	return append(line, "}\n"...)
 }

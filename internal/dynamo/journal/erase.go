@@ -33,6 +33,7 @@ func Erase(ctx context.Context, s store.Store, key string, isErased func(key ite
 	for i, e := range entries {
 		if e.Outcome != Erased && isErased(e.Key) {
 			entries[i] = ErasedEntry()
+			entries[i].WasMade = e.Outcome == writer.Made
 			count++
 		}
 	}

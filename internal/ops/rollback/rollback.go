@@ -36,10 +36,11 @@ type Request struct {
 
 // Counts are what became of a journal's edits.
 type Counts struct {
-	Restored  int64 `json:"restored"`  // put back as they were
-	Removed   int64 `json:"removed"`   // the job had created them
-	Unchanged int64 `json:"unchanged"` // already as they were
-	Conflicts int64 `json:"conflicts"` // changed by someone else, and left
+	Restored  int64 `json:"restored"`         // put back as they were
+	Removed   int64 `json:"removed"`          // the job had created them
+	Unchanged int64 `json:"unchanged"`        // already as they were
+	Conflicts int64 `json:"conflicts"`        // changed by someone else, and left
+	Erased    int64 `json:"erased,omitempty"` // blanked by forget, so left as the job left them
 	writer.Usage
 }
 
@@ -220,5 +221,6 @@ func (c *Counts) add(other Counts) {
 	c.Removed += other.Removed
 	c.Unchanged += other.Unchanged
 	c.Conflicts += other.Conflicts
+	c.Erased += other.Erased
 	c.Add(other.Usage)
 }

@@ -24,7 +24,7 @@ type progress struct {
 }
 
 func (p progress) items() int64 {
-	return p.Counts.Restored + p.Counts.Removed + p.Counts.Unchanged + p.Counts.Conflicts
+	return p.Counts.Restored + p.Counts.Removed + p.Counts.Unchanged + p.Counts.Conflicts + p.Counts.Erased
 }
 
 // unitReverter reverts the edits of one unit of the journal, for one step.
@@ -86,7 +86,7 @@ func (u *unitReverter) advance(ctx context.Context, batches []string, goOn func(
 		if passed(batch) {
 			continue
 		}
-		edits, err := u.edits(ctx, batch)
+		entries, err := u.entries(ctx, batch)
 		if err != nil {
 			return false, err
 		}
@@ -95,10 +95,10 @@ func (u *unitReverter) advance(ctx context.Context, batches []string, goOn func(
 			if next.Batch != batch {
 				next.Batch, next.Edits = batch, 0
 			}
-			if next.Edits == len(edits) {
+			if next.Edits == len(entries) {
 				break
 			}
-			if err := u.revert(ctx, edits[next.Edits:], &next); err != nil {
+			if err := u.revert(ctx, entries[next.Edits:], &next); err != nil {
 				return false, err
 			}
 			if err := u.checkpoints.Append(ctx, next); err != nil || !goOn() {
@@ -109,24 +109,25 @@ func (u *unitReverter) advance(ctx context.Context, batches []string, goOn func(
 	return true, nil
 }
 
-// edits returns the edits to revert in a batch. The first attempt at a rollback
+// entries returns the entries to revert in a batch. The first attempt at a rollback
 // reads them from the journal, and a later one from the previous attempt's conflicts.
-func (u *unitReverter) edits(ctx context.Context, batch string) (edits []writer.Edit, err error) {
+func (u *unitReverter) entries(ctx context.Context, batch string) ([]journal.Entry, error) {
 	if u.Attempt == 0 {
 		return u.journal.Made(ctx, batch)
 	}
-	entries, err := u.input().Get(ctx, batch)
+	return u.input().Get(ctx, batch)
+}
+
+// revert changes back the first few entries, and moves p past them.
+func (u *unitReverter) revert(ctx context.Context, entries []journal.Entry, p *progress) error {
+	entries = entries[:u.writer.BatchSize(min(len(entries), maxEditsAtOnce), true, func(i int) writer.Edit { return entries[i].Edit })]
+	var edits []writer.Edit
 	for _, e := range entries {
 		if e.Outcome != journal.Erased {
 			edits = append(edits, e.Edit)
 		}
 	}
-	return edits, err
-}
-
-// revert changes back the first few edits, and moves p past them.
-func (u *unitReverter) revert(ctx context.Context, edits []writer.Edit, p *progress) error {
-	edits = edits[:u.writer.BatchSize(min(len(edits), maxEditsAtOnce), true, func(i int) writer.Edit { return edits[i] })]
+	p.Counts.Erased += int64(len(entries) - len(edits))
 	outcomes, err := u.reverse(ctx, edits)
 	if err != nil {
 		return err
@@ -155,7 +156,7 @@ func (u *unitReverter) revert(ctx context.Context, edits []writer.Edit, p *progr
 		// name is the same, so that list is replaced and no conflict is listed twice.
 		err = u.left(u.Attempt).Put(ctx, fmt.Sprintf("%s-%d", p.Batch, p.Edits), conflicts, store.Always)
 	}
-	p.Edits += len(edits)
+	p.Edits += len(entries)
 	p.Counts.Add(u.writer.Spent())
 	p.Estimate.Add(u.budgets.Estimate(needs))
 	return err
