@@ -50,7 +50,11 @@ func (j *snapshot) Finish(ctx context.Context, phase job.Phase) (job.Next, error
 	if err != nil {
 		return job.Next{}, err
 	}
-	return j.commit(ctx, a, m, j.checked(ctx, p))
+	next, err := j.commit(ctx, a, m, j.checked(ctx, p))
+	if err != nil {
+		return next, err
+	}
+	return next, j.State(p.ID).SaveResult(ctx, next.Result)
 }
 
 func (j *snapshot) manifest(ctx context.Context, a *archive.Archive, p *plan) (archive.Manifest, error) {

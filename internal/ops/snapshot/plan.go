@@ -84,6 +84,8 @@ func (j *snapshot) Plan(ctx context.Context, id string, input json.RawMessage) (
 	p, status, err := job.Begin(ctx, j.State(id), spec, func() (*plan, error) { return j.begin(ctx, a, draft) })
 	if err == nil && status == job.Resumed {
 		err = j.resume(ctx, a, p, r)
+	} else if err == nil && status == job.Finished {
+		err = fault.Usagef("%s has finished, and its manifest is gone; give this job another id", draft)
 	}
 	if err != nil {
 		return job.Next{}, err

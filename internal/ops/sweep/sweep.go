@@ -88,9 +88,13 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 	if err != nil {
 		return job.Next{}, err
 	}
-	p, _, err := job.Begin(ctx, state, job.Spec{Kind: Name, Request: r}, func() (plan, error) { return j.makePlan(ctx, id, r) })
+	p, status, err := job.Begin(ctx, state, job.Spec{Kind: Name, Request: r}, func() (plan, error) { return j.makePlan(ctx, id, r) })
 	if err != nil {
 		return job.Next{}, err
+	}
+	if status == job.Finished {
+		result, err := job.LoadResult[Result](ctx, state)
+		return job.Next{Result: result}, err
 	}
 	if err := j.checkRegion(p); err != nil {
 		return job.Next{}, err
@@ -178,7 +182,10 @@ func (j *Job) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {
 			return job.Next{}, err
 		}
 	}
-	return job.Next{Result: result}, s.journal.Finish(ctx)
+	if err := s.journal.Finish(ctx); err != nil {
+		return job.Next{}, err
+	}
+	return job.Next{Result: result}, s.state.SaveResult(ctx, result)
 }
 
 // Fail implements job.Job. What was deleted had expired, so it stays deleted.
