@@ -84,13 +84,16 @@ func (all *Erasures) Count() int {
 	return len(all.List)
 }
 
-// Pending returns the number of the first erasure whose bytes are not known to be removed, or zero.
-func (all *Erasures) Pending() int {
-	if all.Count() == 0 {
-		return 0
+// Removed returns how many erasures, from the first on, have had their bytes removed.
+func (all *Erasures) Removed() (n int) {
+	for n < all.Count() && !all.List[n].Removed.IsZero() {
+		n++
 	}
-	return 1 + slices.IndexFunc(all.List, func(e Erasure) bool { return e.Removed.IsZero() })
+	return n
 }
+
+// Pending reports whether the bytes of some erasure are not known to be removed.
+func (all *Erasures) Pending() bool { return all.Removed() < all.Count() }
 
 // After selects the items of the erasures that are numbered above n.
 func (all *Erasures) After(n int) selection.Selection {
@@ -124,9 +127,9 @@ func (all *Erasures) FirstToHide(c change.Record) int {
 	return all.first(c.Key, func(e *Erasure) bool { return e.covers(c) })
 }
 
-// FirstToMiss returns the number of the first erasure of a change's key that was requested
+// FirstRequestedAfter returns the number of the first erasure of a change's key that was requested
 // after the change, or zero. For a change that readers still give, it was proven too late.
-func (all *Erasures) FirstToMiss(c change.Record) int {
+func (all *Erasures) FirstRequestedAfter(c change.Record) int {
 	return all.first(c.Key, func(e *Erasure) bool { return c.Time.Before(e.Requested.Truncate(time.Second)) })
 }
 
@@ -135,8 +138,8 @@ func (all *Erasures) hides(c change.Record) bool {
 	return c.Op == change.Erased || all.FirstToHide(c) > 0
 }
 
-// Reach reports whether a batch is old enough to hold an erased change.
-func (all *Erasures) Reach(batch Captured) bool {
+// MayBeIn reports whether a batch is old enough to hold an erased change.
+func (all *Erasures) MayBeIn(batch Captured) bool {
 	end := all.List[all.Count()-1].Requested.Add(ClockError)
 	if batch.Shard == "" {
 		end = end.Add(streamRetention)

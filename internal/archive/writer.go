@@ -47,10 +47,12 @@ func (w *ChangeWriter) Add(from ShardOrigin, r change.Record, received time.Time
 	if w.line, err = r.AppendLine(w.line[:0], from.ID, received); err != nil {
 		return err
 	}
-	if erased, err := w.markIfErased(); err != nil {
-		return err
-	} else if erased {
-		r.Key = nil
+	if w.Erasures.HidesItem(r.Key, 0) { // only a change to an erased key has to be parsed
+		if erased, err := w.markIfErased(); err != nil {
+			return err
+		} else if erased {
+			r.Key = nil
+		}
 	}
 	w.note(r.Time, r.Time, from)
 	w.addLine()

@@ -11,9 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
-	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/base/timefmt"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -63,7 +60,7 @@ stack first. --list says what has become of each request, and what is left where
 	flags.BoolVar(&f.dryRun, "dry-run", false, "count the versions that would be erased, and change nothing")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "go ahead without asking")
 	verb.MarkFlagsOneRequired("key", "partition", "from-file", "list")
-	verb.MarkFlagsMutuallyExclusive("key", "partition") // other verbs take the items that match both
+	verb.MarkFlagsMutuallyExclusive("key", "partition", "from-file") // other verbs take the items that match both of the first two
 	for _, name := range []string{"key", "partition", "from-file", "dry-run"} {
 		verb.MarkFlagsMutuallyExclusive("list", name)
 	}
@@ -71,22 +68,25 @@ stack first. --list says what has become of each request, and what is left where
 }
 
 func (f *forgetter) run(ctx context.Context, env job.Env) (err error) {
-	if err := f.addFile(ctx, env); err != nil {
-		return err
+	keys := forget.ListOf(f.keys)
+	if f.file != "" {
+		if keys, err = forget.ReadList(ctx, env, f.file); err != nil {
+			return err
+		}
 	}
 	var result forget.Result
 	if f.dryRun || !f.yes {
-		if result, err = forget.Preview(ctx, env, f.keys); err != nil {
+		if result, err = forget.Preview(ctx, env, keys); err != nil {
 			return err
 		}
 	}
 	if !f.dryRun {
 		result.DryRun = false
-		if err := f.confirm(f.yes, "%sErase them from %s for good?", describeFound(result), env.Archive); err != nil {
+		if err := f.confirm(f.yes, "%sErase them from %s for good?", f.describe(result), env.Archive); err != nil {
 			return err
 		}
 		id := job.NewID(f.Clock.Now())
-		if err := forget.Stage(ctx, env, id, f.keys); err != nil {
+		if err := forget.Stage(ctx, env, id, keys); err != nil {
 			return err
 		}
 		if err := f.runJob(ctx, env, forget.Name, id, forget.Request{}, &result); err != nil {
@@ -94,39 +94,16 @@ func (f *forgetter) run(ctx context.Context, env job.Env) (err error) {
 		}
 	}
 	return f.show(result, func(w io.Writer) {
-		fmt.Fprint(w, describeFound(result))
+		fmt.Fprint(w, f.describe(result))
 		if !f.dryRun {
 			fmt.Fprintf(w, "They are hidden now, as request %d. 'tidemark prune' removes their bytes, and 'tidemark forget --list' shows when it has.\n", result.Number)
 		}
 	})
 }
 
-func (f *forgetter) addFile(ctx context.Context, env job.Env) error {
-	if f.file == "" {
-		return nil
-	}
-	a, err := archive.Open(ctx, env.Archive)
-	if err != nil {
-		return err
-	}
-	var listed selection.Request
-	data, err := store.ReadFile(ctx, f.opener(ctx, "", ""), f.file)
-	if err == nil {
-		listed, err = forget.ParseList(data, a.Key)
-	}
-	if err != nil {
-		return fault.Usagef("--from-file %s: %w", f.file, err)
-	}
-	f.keys.Keys, f.keys.Partitions = append(f.keys.Keys, listed.Keys...), append(f.keys.Partitions, listed.Partitions...)
-	return nil
-}
-
-func describeFound(r forget.Result) string {
+func (f *forgetter) describe(r forget.Result) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "Found %s under %s%s.\n", counted(r.Versions(), "version"), counted(int64(r.Keys), "key"), dryRunMark(r.DryRun))
-	if r.Versions() == 0 {
-		b.WriteString("Check the spelling, and that the tidemark has passed the items' last change.\n")
-	}
 	line := func(n int64, place string) {
 		if n > 0 {
 			fmt.Fprintf(&b, "%9d  in %s\n", n, place)
@@ -140,6 +117,14 @@ func describeFound(r forget.Result) string {
 		line(r.Extracts[id], "extract "+id)
 	}
 	line(r.JournalEntries, "the archive's journals")
+	if r.Unmatched > 0 {
+		places := "in the order given"
+		if f.file != "" {
+			places = "by line"
+		}
+		fmt.Fprintf(&b, "%s matched NOTHING (%s: %s). Check the spelling, and that the tidemark has passed the items' last change.\n",
+			counted(int64(r.Unmatched), "key"), places, strings.Trim(fmt.Sprint(r.UnmatchedLines), "[]"))
+	}
 	for _, id := range r.Unkeyed {
 		fmt.Fprintf(&b, "The items of extract %s lack the key, so ALL of it goes.\n", id)
 	}
@@ -163,7 +148,7 @@ func (f *forgetter) showReceipt(ctx context.Context, env job.Env) error {
 			}
 			fmt.Fprintf(w, "Request %d of %s, for %s: %s\n", e.Number, timefmt.Stamp(e.Requested), counted(int64(e.Keys), "key"), state)
 			for _, left := range e.Left {
-				fmt.Fprintf(w, "  left in %s, until %s\n", left.What, cmp.Or(left.Unless, timefmt.Stamp(left.Until)))
+				fmt.Fprintf(w, "  left in %s, until %s\n", left.What, cmp.Or(left.UntilEvent, timefmt.Stamp(left.Until)))
 			}
 		}
 		fmt.Fprintf(w, "Tidemark cannot reach:\n  %s\n", strings.Join(receipt.OutOfReach, "\n  "))

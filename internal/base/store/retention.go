@@ -18,16 +18,8 @@ type Retention struct {
 	Unknown   bool // its settings could not be read
 	Versioned bool // now or ever
 	Locked    bool // Object Lock is on, so that a delete only adds a marker
-	// ExpiryDays is when a lifecycle rule deletes an old version. It is zero if none surely does.
+	// ExpiryDays is when a lifecycle rule deletes an old version. It is zero if none surely does, as under a lock.
 	ExpiryDays int
-}
-
-// OldVersionDays returns how long an old version stays, or zero if that is not known.
-func (r Retention) OldVersionDays() int {
-	if r.Locked {
-		return 0
-	}
-	return r.ExpiryDays
 }
 
 // Retention reads the bucket's settings.
@@ -42,7 +34,7 @@ func (s *S3) Retention(ctx context.Context) (r Retention) {
 	}
 	r.Versioned = true
 	r.Locked = err == nil && lock.ObjectLockConfiguration != nil && lock.ObjectLockConfiguration.ObjectLockEnabled == types.ObjectLockEnabledEnabled
-	if lifecycle, err := s.client.GetBucketLifecycleConfiguration(ctx, &s3.GetBucketLifecycleConfigurationInput{Bucket: &s.bucket}); err == nil {
+	if lifecycle, err := s.client.GetBucketLifecycleConfiguration(ctx, &s3.GetBucketLifecycleConfigurationInput{Bucket: &s.bucket}); err == nil && !r.Locked {
 		for _, rule := range lifecycle.Rules {
 			if days := s.expiryDays(rule); days > 0 && (r.ExpiryDays == 0 || days < r.ExpiryDays) {
 				r.ExpiryDays = days

@@ -9,8 +9,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
@@ -45,20 +43,31 @@ type Result struct {
 	Found
 }
 
-// hashed is keys as an erasure has them.
+// hashed is a list as an erasure has it.
 type hashed struct {
-	Secret []byte                `json:"-"`
+	Secret []byte                `json:"secret"` // the archive's
 	Keys   []selection.HashedKey `json:"keys"`
+	Lines  []int                 `json:"lines"` // of each key in the list, from 1
 }
 
-// hash hashes some keys with the archive's secret. It makes that unless this is a dry run.
-func hash(ctx context.Context, a *archive.Archive, keys selection.Request, dryRun bool) (h hashed, err error) {
-	if n := len(keys.Keys) + len(keys.Partitions); n == 0 || n > MaxKeys {
-		return h, fault.Usagef("a request takes 1 to %d keys and partitions, not %d", MaxKeys, n)
-	}
-	chosen, err := keys.For(a.Key)
+// hash hashes a list with the archive's secret. It makes that unless this is a dry run.
+func hash(ctx context.Context, env job.Env, list List, dryRun bool) (h hashed, _ error) {
+	a, err := archive.Open(ctx, env.Archive)
 	if err != nil {
 		return h, err
+	}
+	var chosen []selection.Selection
+	for i, line := range list {
+		one, err := line.For(a.Key)
+		if err != nil {
+			return h, err
+		}
+		if !line.IsZero() {
+			chosen, h.Lines = append(chosen, one), append(h.Lines, i+1)
+		}
+	}
+	if n := len(chosen); n == 0 || n > MaxKeys {
+		return h, fault.Usagef("a request takes 1 to %d keys and partitions, not %d", MaxKeys, n)
 	}
 	erasures, err := a.StoredErasures(ctx)
 	if err == nil && erasures == nil && !dryRun {
@@ -67,17 +76,15 @@ func hash(ctx context.Context, a *archive.Archive, keys selection.Request, dryRu
 	if erasures != nil {
 		h.Secret = erasures.Secret
 	}
-	h.Keys = chosen.Hashed(h.Secret)
+	for _, one := range chosen {
+		h.Keys = append(h.Keys, one.Hashed(h.Secret)...)
+	}
 	return h, err
 }
 
 // Stage stores the hashes of some keys for the job with an id.
-func Stage(ctx context.Context, env job.Env, id string, keys selection.Request) error {
-	a, err := archive.Open(ctx, env.Archive)
-	if err != nil {
-		return err
-	}
-	h, err := hash(ctx, a, keys, false)
+func Stage(ctx context.Context, env job.Env, id string, keys List) error {
+	h, err := hash(ctx, env, keys, false)
 	if err == nil {
 		err = env.State(id).Claim(ctx, job.Spec{Kind: Name, Request: Request{}})
 	}
@@ -88,24 +95,12 @@ func Stage(ctx context.Context, env job.Env, id string, keys selection.Request) 
 }
 
 // Preview returns what forgetting some keys would find, and changes nothing.
-func Preview(ctx context.Context, env job.Env, keys selection.Request) (Result, error) {
-	a, err := archive.Open(ctx, env.Archive)
+func Preview(ctx context.Context, env job.Env, keys List) (Result, error) {
+	h, err := hash(ctx, env, keys, true)
 	if err != nil {
 		return Result{}, err
 	}
-	h, err := hash(ctx, a, keys, true)
-	if err != nil {
-		return Result{}, err
-	}
-	return preview(ctx, env, a, h)
-}
-
-func preview(ctx context.Context, env job.Env, a *archive.Archive, h hashed) (Result, error) {
-	s, err := newSearch(ctx, env, a, "", h)
-	if err == nil {
-		err = s.inCopies(ctx)
-	}
-	return Result{DryRun: true, Keys: len(h.Keys), Found: s.Found}, err
+	return forget{env}.run(ctx, "", h, true)
 }
 
 type forget struct{ job.Env }
@@ -132,85 +127,53 @@ func (j forget) Step(ctx context.Context, unit job.Unit, _ job.Cursor, _ time.Ti
 	state := j.State(unit.ID)
 	result, err := job.LoadResult[Result](ctx, state)
 	if errors.Is(err, store.ErrNotFound) {
-		if result, err = j.run(ctx, unit.ID, r); err == nil {
+		var h hashed
+		if h, err = j.keysOf(ctx, unit.ID, r); err == nil {
+			result, err = j.run(ctx, unit.ID, h, r.DryRun)
+		}
+		if err == nil {
 			err = state.SaveResult(ctx, result)
 		}
 	}
 	return job.Cursor{Done: err == nil, Items: result.Versions()}, err
 }
 
-func (j forget) run(ctx context.Context, id string, r Request) (result Result, _ error) {
-	a, err := archive.Open(ctx, j.Archive)
+func (j forget) run(ctx context.Context, id string, h hashed, dryRun bool) (result Result, _ error) {
+	s, err := find(ctx, j.Env, id, h)
+	result = Result{DryRun: dryRun, Keys: len(h.Keys), Found: s.Found}
+	if err != nil || dryRun {
+		return result, err
+	}
+	e, err := s.archive.Erase(ctx, s.erasure)
 	if err != nil {
 		return result, err
 	}
-	h, err := j.keysOf(ctx, a, id, r)
-	switch {
-	case err != nil:
-		return result, err
-	case r.DryRun:
-		return preview(ctx, j.Env, a, h)
-	}
-	return j.erase(ctx, a, id, h)
-}
-
-func (j forget) keysOf(ctx context.Context, a *archive.Archive, id string, r Request) (hashed, error) {
-	if r.FromFile == "" {
-		return j.staged(ctx, a, id)
-	}
-	keys, err := j.readList(ctx, a, r.FromFile)
-	if err != nil {
-		return hashed{}, err
-	}
-	return hash(ctx, a, keys, r.DryRun)
-}
-
-func (j forget) erase(ctx context.Context, a *archive.Archive, id string, h hashed) (result Result, _ error) {
-	s, err := newSearch(ctx, j.Env, a, id, h)
-	if err == nil {
-		err = s.inCopies(ctx)
-	}
-	if err != nil {
-		return result, err
-	}
-	e, err := a.Erase(ctx, s.erasure)
-	if err != nil {
-		return result, err
-	}
+	result.Number, result.Requested = e.Number, e.Requested
 	// A rollback opens no archive, so a journal cannot be left for prune.
-	erasures, err := a.LatestErasures(ctx)
+	erasures, err := s.archive.LatestErasures(ctx)
 	if err == nil {
 		_, err = prune.EraseFromJournals(ctx, j.Archive, prune.HiddenBy(erasures), false)
 	}
-	return Result{Number: e.Number, Requested: e.Requested, Keys: len(h.Keys), Found: s.Found}, err
+	return result, err
 }
 
-func (j forget) staged(ctx context.Context, a *archive.Archive, id string) (hashed, error) {
+func (j forget) keysOf(ctx context.Context, id string, r Request) (hashed, error) {
+	if r.FromFile == "" {
+		return j.staged(ctx, id)
+	}
+	keys, err := ReadList(ctx, j.Env, r.FromFile)
+	if err != nil {
+		return hashed{}, err
+	}
+	return hash(ctx, j.Env, keys, r.DryRun)
+}
+
+func (j forget) staged(ctx context.Context, id string) (hashed, error) {
 	h, err := store.Load[hashed](ctx, j.State(id), keysKey)
 	if errors.Is(err, store.ErrNotFound) {
 		return h, fault.Usagef(`input field "fromFile" is missing; it takes the location of a list of keys, so that none stands in the input`)
 	}
-	erasures, failure := a.StoredErasures(ctx)
-	if erasures == nil && failure == nil {
-		failure = fault.Damagef("%s is empty, and its secret with it; run forget again", store.Locate(j.Archive, archive.ErasuresPrefix))
-	} else if failure == nil {
-		h.Secret = erasures.Secret
-	}
-	return h, errors.Join(err, failure)
-}
-
-func (j forget) readList(ctx context.Context, a *archive.Archive, location string) (keys selection.Request, _ error) {
-	if strings.HasPrefix(location, j.Archive.String()+"/") {
-		return keys, fault.Usagef("the list of keys must not lie in the archive, where it would outlast them")
-	}
-	data, err := store.ReadFile(ctx, j.OpenStore, location)
-	if err == nil {
-		keys, err = ParseList(data, a.Key)
-	}
-	if err != nil {
-		return keys, fmt.Errorf("%s: %w", location, err)
-	}
-	return keys, nil
+	return h, err
 }
 
 func (j forget) Finish(ctx context.Context, phase job.Phase) (job.Next, error) {

@@ -8,9 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+
 	"github.com/tidemark-db/tidemark/internal/archive"
+	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/base/timefmt"
 	"github.com/tidemark-db/tidemark/internal/ops/forget"
+	"github.com/tidemark-db/tidemark/internal/stack/awsenv"
 	"github.com/tidemark-db/tidemark/internal/testkit/sim"
 	"github.com/tidemark-db/tidemark/internal/testkit/world"
 )
@@ -297,7 +302,10 @@ func TestAnExtractWithoutKeysGoesWhole(t *testing.T) {
 	s.Base("--projection", "note")
 	s.leave(ann)
 	s.prove()
+	s.Run(2, "forget", location, "--partition", "anne@example.com", "--yes").Says("no version", s.Bases[1])
+	s.Run(0, "export", location, "--snapshot", s.Bases[1])
 	s.Run(0, "forget", location, "--partition", ann, "--yes").Says("ALL of it goes")
+	s.forget(ann) // as after a kill: it finds nothing, but the extract is lost already
 	s.Run(2, "export", location, "--snapshot", s.Bases[1])
 	s.pruneNow()
 	s.wantRemoved(ann)
@@ -444,4 +452,111 @@ func TestAJournalAtAnyDepthIsBlankedAndStaysOnTheReceipt(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestKeysThatMatchNothingAreNamedByTheirPlace(t *testing.T) {
+	s := newShop(t)
+	lines := []string{"Requests of March", "", ann, "bobb@example.com", `{"pk":"` + bob + `","sk":1}`, `{"pk":"` + bob + `","sk":9}`}
+	file := s.File("requests.txt", strings.Join(lines, "\n"))
+	s.Run(0, "forget", location, "--from-file", file, "--dry-run").Says("3 keys matched NOTHING (by line: 1 4 6)")
+	s.Run(2, "forget", location, "--from-file", file, "--partition", bob, "--dry-run")
+
+	var result forget.Result
+	s.JSON(0, &result, "forget", location, "--partition", bob, "--partition", "anne@example.com", "--yes")
+	if result.Unmatched != 1 || !slices.Equal(result.UnmatchedLines, []int{2}) {
+		t.Errorf("the result is %+v", result)
+	}
+}
+
+func TestWhatTheFailureDestinationBringsAgainStaysForgotten(t *testing.T) {
+	for _, window := range []time.Duration{0, time.Minute} {
+		s := emptyShop(t)
+		failures := s.AWS.Bucket("failures")
+		s.Trigger(sim.TriggerOptions{Window: window, DropChance: 1, Failures: failures})
+		s.write("dropped", ann, bob)
+		s.leave(ann)
+		s.prove()
+		s.forget(ann)
+		s.pruneNow()
+		s.wantRemoved(ann)
+		if len(failures.Holding(ann)) == 0 {
+			t.Fatal("the failure destination lacks the items")
+		}
+
+		audit := s.Start()
+		audit.Env.Failures = store.NewS3(awsenv.S3(s.Config()), failures.Name, "")
+		world.MustRunJob[any](audit, "audit", s.NextID(), `{"emptyPages":1}`)
+		if left := failures.Keys(""); len(left) > 0 || len(s.Bucket.Holding("dropped of "+bob)) < 2 {
+			t.Fatalf("the audit has not brought in %q", left)
+		}
+		s.wantHidden(ann)
+		s.wantHonestReceipt()
+		s.pruneNow()
+		s.wantHidden(ann)
+		s.wantRemoved(ann)
+	}
+}
+
+func TestImportTableReadsRewrittenFiles(t *testing.T) {
+	s := newShop(t)
+	s.forget(ann)
+	s.pruneNow()
+	client := dynamodb.NewFromConfig(s.Config())
+	_, head := s.Open()
+	for i, snapshot := range head.Snapshots { // a scanned one, and a compacted one
+		name := fmt.Sprint("imported", i)
+		begun, err := client.ImportTable(t.Context(), &dynamodb.ImportTableInput{
+			InputFormat: types.InputFormatDynamodbJson, InputCompressionType: types.InputCompressionTypeGzip,
+			S3BucketSource: &types.S3BucketSource{S3Bucket: &s.Bucket.Name, S3KeyPrefix: new("snapshots/" + snapshot.ID + "/data/")},
+			TableCreationParameters: &types.TableCreationParameters{
+				TableName: &name, BillingMode: types.BillingModePayPerRequest,
+				AttributeDefinitions: []types.AttributeDefinition{{AttributeName: new("pk"), AttributeType: "S"}, {AttributeName: new("sk"), AttributeType: "N"}},
+				KeySchema:            []types.KeySchemaElement{{AttributeName: new("pk"), KeyType: "HASH"}, {AttributeName: new("sk"), KeyType: "RANGE"}},
+			},
+		})
+		s.Must(err)
+		s.Clock.Advance(sim.ImportTime)
+		ended, err := client.DescribeImport(t.Context(), &dynamodb.DescribeImportInput{ImportArn: begun.ImportTableDescription.ImportArn})
+		s.Must(err)
+		if d := ended.ImportTableDescription; d.ImportStatus != types.ImportStatusCompleted || d.ProcessedItemCount != 9 {
+			t.Errorf("the import of %s is %s after %d items", snapshot.ID, d.ImportStatus, d.ProcessedItemCount)
+		}
+		s.Holds(s.AWS.Table(name), slices.DeleteFunc(s.Table.At(snapshot.Ended.Add(2*time.Second)), func(it string) bool { return strings.Contains(it, ann) })...)
+	}
+}
+
+func TestARollbackCountsErasedEntriesAndKeepsItsPlace(t *testing.T) {
+	for n, crashed := 1, true; crashed; n++ {
+		s := emptyShop(t)
+		s.prove()
+		copied := s.CreateTable(sim.TableSpec{Name: "copy", Partition: sim.Key{Name: "pk", Type: "S"}, Sort: sim.Key{Name: "sk", Type: "N"}})
+		const journal = location + "/journals/copy"
+		s.Run(0, "restore", location, "copy", "--overwrite", "--journal", journal, "--yes")
+		s.leave(ann)
+		s.prove()
+
+		// A low limit on writes gives a batch several checkpoints.
+		rollBack := []string{"rollback", journal, "--max-wcu", "1", "--yes"}
+		client := s.Client(sim.CrashAfterWrite(n))
+		s.Try(client, rollBack...)
+		crashed = client.Crashed()
+		anns := slices.DeleteFunc(copied.Items(), func(it string) bool { return !strings.Contains(it, ann) })
+		s.forget(ann)
+		out := s.Run(0, rollBack...)
+		s.Holds(copied, anns...)
+		if len(anns) == 3 {
+			out.Says("3 items NOT changed back")
+		}
+	}
+}
+
+func TestAFinishedSweepHoldsNoRemovalBack(t *testing.T) {
+	s := emptyShop(t)
+	s.Table.Put(`{"pk":{"S":"` + ann + `"},"sk":{"N":"7"},"expires":{"N":"` + fmt.Sprint(s.Clock.Now().Unix()-60) + `"}}`)
+	world.MustRunJob[any](s.Start(), "sweep", s.NextID(), `{"attribute":"expires"}`)
+	s.leave(ann)
+	s.prove()
+	s.forget(ann)
+	s.pruneNow()
+	s.wantRemoved(ann)
 }

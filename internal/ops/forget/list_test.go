@@ -16,10 +16,16 @@ func TestAListIsReadAsPeopleSaveIt(t *testing.T) {
 		"ann\nbob",
 		"\ufeffPK\r\nann\r\n\r\n bob \r\n",
 		"\"pk\";\r\"ann\";\r;\r\"bob\";\r",
+		"```text\nann\nbob\n```\n",
 		"\xff\xfea\x00n\x00n\x00\n\x00b\x00o\x00b\x00",
 	} {
-		if got, err := forget.ParseList([]byte(text), byUser); err != nil || !slices.Equal(got.Partitions, []string{"ann", "bob"}) {
-			t.Errorf("%q gives %q, %v", text, got.Partitions, err)
+		list, err := forget.ParseList([]byte(text), byUser)
+		var got []string
+		for _, line := range list {
+			got = append(got, line.Partitions...)
+		}
+		if err != nil || !slices.Equal(got, []string{"ann", "bob"}) {
+			t.Errorf("%q gives %q, %v", text, got, err)
 		}
 	}
 }

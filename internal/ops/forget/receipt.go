@@ -33,8 +33,8 @@ type Entry struct {
 type Left struct {
 	What  string    `json:"what"`
 	Until time.Time `json:"until,omitzero"`
-	// Unless stands in for Until, where no date is known.
-	Unless string `json:"until_then,omitempty"`
+	// UntilEvent is what has to happen first, where no date is known.
+	UntilEvent string `json:"until_event,omitempty"`
 }
 
 const day = 24 * time.Hour
@@ -47,44 +47,40 @@ func ReceiptOf(ctx context.Context, env job.Env) (Receipt, error) {
 		"mentions of the person inside other people's items",
 		"DynamoDB's own backups and point-in-time recovery",
 	}}
-	erasures, leftovers, err := prune.Leftovers(ctx, env)
-	if err != nil || erasures.Count() == 0 {
+	a, err := archive.Open(ctx, env.Archive)
+	if err != nil {
+		return r, err
+	}
+	found, err := prune.Inspect(ctx, env, a)
+	if err != nil || found.Erasures.Count() == 0 {
 		return r, err
 	}
 	var bucket store.Retention
 	if s3, inS3 := env.Archive.(*store.S3); inS3 {
 		bucket = s3.Retention(ctx)
 	}
-	for _, e := range erasures.List {
-		r.Requests = append(r.Requests, entryOf(e, leftovers, bucket, env.Clock.Now()))
+	for _, e := range found.Erasures.List {
+		r.Requests = append(r.Requests, entryOf(e, found.Leftovers, bucket, env.Clock.Now()))
 	}
-	return r, r.addLateChanges(ctx, env, erasures)
+	return r, r.addLateChanges(ctx, a, found.Head, found.Erasures)
 }
 
 // addLateChanges accounts for the changes between a request's tidemark and the request itself.
 // An erasure does not cover them, since they may have made an item that is still alive.
-func (r Receipt) addLateChanges(ctx context.Context, env job.Env, erasures *archive.Erasures) error {
-	a, err := archive.Open(ctx, env.Archive)
-	if err != nil {
-		return err
-	}
-	head, err := a.Head(ctx)
-	if err != nil {
-		return err
-	}
+func (r Receipt) addLateChanges(ctx context.Context, a *archive.Archive, head *archive.Head, erasures *archive.Erasures) error {
 	missed := map[int]bool{}
 	for c, err := range a.Lookup(ctx, head.Log, archive.Window{From: erasures.List[0].Before.Truncate(time.Second)}, erasures.After(0)) {
 		if err != nil {
 			return err
 		}
-		missed[erasures.FirstToMiss(c.Record)] = true
+		missed[erasures.FirstRequestedAfter(c.Record)] = true
 	}
 	for i := range r.Requests {
 		switch e := &r.Requests[i]; {
 		case missed[e.Number]:
-			e.Removed, e.Left = time.Time{}, append(e.Left, Left{What: "changes from before the request that were proven after it, and are NOT hidden", Unless: "you forget the same keys again"})
+			e.Removed, e.Left = time.Time{}, append(e.Left, Left{What: "changes from before the request that were proven after it, and are NOT hidden", UntilEvent: "you forget the same keys again"})
 		case head.Reading() != nil && head.Tidemark().Before(e.Requested):
-			e.Left = append(e.Left, Left{What: "any changes between the tidemark and the request", Unless: "an audit shows that there were none"})
+			e.Left = append(e.Left, Left{What: "any changes between the tidemark and the request", UntilEvent: "an audit shows that there were none"})
 		}
 	}
 	return nil
@@ -94,23 +90,23 @@ func entryOf(e archive.Erasure, leftovers []prune.Leftover, bucket store.Retenti
 	entry := Entry{Number: e.Number, ID: e.ID, Requested: e.Requested.Truncate(time.Second), Keys: len(e.Keys), Removed: e.Removed.Truncate(time.Second), Left: []Left{}}
 	for _, left := range leftovers {
 		if left.Clean < e.Number {
-			entry.Removed, entry.Left = time.Time{}, append(entry.Left, Left{What: left.What, Unless: left.Until})
+			entry.Removed, entry.Left = time.Time{}, append(entry.Left, Left{What: left.What, UntilEvent: left.UntilEvent})
 		}
 	}
 	if e.Removed.IsZero() && len(entry.Left) == 0 {
-		entry.Left = append(entry.Left, Left{What: "whatever no prune has looked for yet", Unless: "the next prune"})
+		entry.Left = append(entry.Left, Left{What: "whatever no prune has looked for yet", UntilEvent: "the next prune"})
 	}
 	until := func(what string, t time.Time) {
 		if t.After(now) {
 			entry.Left = append(entry.Left, Left{What: what, Until: t.Truncate(time.Second)})
 		}
 	}
-	afterRemoval := func(what string, days int, unless string) {
+	afterRemoval := func(what string, days int, event string) {
 		switch {
 		case days == 0:
-			entry.Left = append(entry.Left, Left{What: what, Unless: unless})
+			entry.Left = append(entry.Left, Left{What: what, UntilEvent: event})
 		case entry.Removed.IsZero():
-			entry.Left = append(entry.Left, Left{What: what, Unless: fmt.Sprintf("%d days after the removal", days)})
+			entry.Left = append(entry.Left, Left{What: what, UntilEvent: fmt.Sprintf("%d days after the removal", days)})
 		default: // S3 counts whole days, from the next midnight
 			until(what, entry.Removed.Truncate(day).Add(time.Duration(days+1)*day))
 		}
@@ -122,7 +118,7 @@ func entryOf(e archive.Erasure, leftovers []prune.Leftover, bucket store.Retenti
 		afterRemoval("objects under Object Lock", 0, "their retention and any legal hold have ended, and you delete them")
 		fallthrough
 	case bucket.Versioned:
-		afterRemoval("old S3 versions", bucket.OldVersionDays(), "you delete them, or a lifecycle rule does")
+		afterRemoval("old S3 versions", bucket.ExpiryDays, "you delete them, or a lifecycle rule does")
 	}
 	until("the table's stream", entry.Requested.Add(archive.TrimmedAfter))
 	until("a stack's failure bucket, if no audit has emptied it", entry.Requested.Add(archive.TrimmedAfter))

@@ -16,8 +16,8 @@ func TestTheReceiptNamesWhatTheBucketKeeps(t *testing.T) {
 		{}:                               "",
 		{Versioned: true, ExpiryDays: 7}: "old S3 versions 2026-09-25",
 		{Versioned: true}:                "old S3 versions",
-		{Versioned: true, Locked: true, ExpiryDays: 7}: "objects under Object Lock, old S3 versions",
-		{Unknown: true}: "old S3 versions and locked objects, if the bucket has any; its settings could not be read",
+		{Versioned: true, Locked: true}:  "objects under Object Lock, old S3 versions",
+		{Unknown: true}:                  "old S3 versions and locked objects, if the bucket has any; its settings could not be read",
 	} {
 		var got []string
 		for _, left := range entryOf(e, nil, bucket, e.Removed).Left {

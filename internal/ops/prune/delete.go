@@ -73,6 +73,11 @@ func (s *deleter) abandonedJob(lastWrite time.Time) bool {
 	return s.now.Sub(lastWrite) > patience(s.erasures)
 }
 
+// isPending reports whether a job is taking a snapshot that the head expects.
+func (s *deleter) isPending(id string) bool {
+	return slices.ContainsFunc(s.head.Pending, func(p archive.Pending) bool { return p.ID == id })
+}
+
 // deletable reports whether the grace period has passed since r was retired, and
 // no pin is older than r.
 func (s *deleter) deletable(r archive.Retired) bool { return !r.At.After(s.retiredBy) }
@@ -93,13 +98,13 @@ func (r *run) currentDeleter(ctx context.Context) (*deleter, error) {
 	return r.newDeleter(ctx, head)
 }
 
-func (r *run) deleteUnit(ctx context.Context, unit int, until time.Time) (Tally, error) {
+func (r *run) runDeleter(ctx context.Context, work func(*deleter) error, until time.Time) (Tally, error) {
 	s, err := r.currentDeleter(ctx)
 	if err != nil {
 		return Tally{}, err
 	}
 	s.until = until
-	err = s.deletions()[unit](ctx)
+	err = work(s)
 	return s.Tally, err
 }
 
@@ -203,7 +208,7 @@ func (r *run) dropRetired(ctx context.Context) error {
 	}
 	gone := map[string]bool{}
 	for _, id := range s.deletableSnapshots() {
-		objects, err := s.list(ctx, archive.KindSnapshot.Folder(id))
+		objects, err := list(ctx, s.archive.Store, archive.KindSnapshot.Folder(id))
 		if err != nil {
 			return err
 		}

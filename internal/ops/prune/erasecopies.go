@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
@@ -19,88 +18,6 @@ import (
 
 // This file takes erased items out of the copies of the table, which are snapshots and
 // extracts. archive/revision.go has the steps.
-
-// tableCopy names a snapshot or an extract.
-type tableCopy struct {
-	Kind archive.Kind `json:"kind"`
-	ID   string       `json:"id"`
-}
-
-func (c tableCopy) String() string { return string(c.Kind) + " " + c.ID }
-
-// copyFolder is what a listing shows of a copy.
-type copyFolder struct {
-	tableCopy
-	finished  bool
-	revisions []string // their names
-}
-
-func listCopies(ctx context.Context, s store.Store) (copies []*copyFolder, _ error) {
-	for _, kind := range []archive.Kind{archive.KindSnapshot, archive.KindExtract} {
-		for o, err := range s.List(ctx, kind.Prefix()) {
-			if err != nil {
-				return nil, err
-			}
-			if !isOurs(o) {
-				continue
-			}
-			id, name, _ := strings.Cut(strings.TrimPrefix(o.Key, kind.Prefix()), "/")
-			if c := (tableCopy{kind, id}); len(copies) == 0 || copies[len(copies)-1].tableCopy != c {
-				copies = append(copies, &copyFolder{tableCopy: c})
-			}
-			c := copies[len(copies)-1]
-			c.finished = c.finished || name == archive.ManifestName
-			if rest, inRevision := strings.CutPrefix(name, archive.RevisionsFolder); inRevision {
-				revision, _, _ := strings.Cut(rest, "/")
-				c.revisions = slices.Compact(append(c.revisions, revision))
-			}
-		}
-	}
-	return copies, nil
-}
-
-// cleanThrough returns the number of the last erasure that a revision has left out.
-func cleanThrough(revision string) int {
-	number, _, _ := strings.Cut(revision, "-")
-	n, _ := strconv.Atoi(number)
-	return n
-}
-
-// version is a copy as readers find it now.
-type version struct {
-	entry    archive.Snapshot
-	manifest archive.Manifest
-	inHead   bool
-	revised  bool // some of its files are in a revision
-}
-
-// versionOf returns store.ErrNotFound for a copy that is gone, retired, or not this archive's.
-func (s *deleter) versionOf(ctx context.Context, c tableCopy) (v version, err error) {
-	if c.Kind == archive.KindSnapshot {
-		v.entry, v.inHead = s.head.Snapshot(c.ID)
-	}
-	switch {
-	case v.inHead:
-		v.manifest, err = s.archive.Manifest(ctx, v.entry)
-		v.revised = v.entry.Revision != ""
-		return v, err
-	case c.Kind == archive.KindSnapshot && s.head.IsRetired(c.ID):
-		return v, store.ErrNotFound
-	}
-	if v.entry, v.manifest, err = s.archive.FindCopy(ctx, c.Kind, c.ID); err != nil {
-		return v, err
-	}
-	if v.manifest.ID != c.ID || v.manifest.Table.Identity != s.archive.Table {
-		return v, store.ErrNotFound
-	}
-	for f, err := range s.archive.DataFiles(ctx, v.manifest) {
-		if err != nil {
-			return v, err
-		}
-		v.revised = v.revised || f.Key != archive.HomeKey(f.Key)
-	}
-	return v, nil
-}
 
 // eraseCopy takes one copy as far as the grace period and the pins allow.
 func (r *run) eraseCopy(ctx context.Context, c tableCopy, goOn func() error) (total Tally, _ error) {
@@ -173,13 +90,10 @@ func (s *deleter) pointTo(ctx context.Context, old, next archive.Snapshot) error
 	return err
 }
 
-// errNoKeys reports an extract whose items cannot be told apart.
-var errNoKeys = errors.New("its items lack the table's key")
-
 func (s *deleter) revise(ctx context.Context, c tableCopy, v version, goOn func() error) error {
 	name := fmt.Sprintf("%d-%.8s", s.erasures.Count(), v.entry.Manifest)
 	replaced, err := s.cleanFiles(ctx, v.manifest, name, goOn)
-	if errors.Is(err, errNoKeys) && c.Kind == archive.KindExtract {
+	if errors.Is(err, replay.ErrNoKey) && c.Kind == archive.KindExtract {
 		s.until = s.now.Add(archive.MergeLife)
 		if err := s.remove(ctx, archive.JobFolder(c.ID), isOurs); err != nil { // or its job would seem unfinished
 			return err
@@ -204,11 +118,6 @@ func (s *deleter) revise(ctx context.Context, c tableCopy, v version, goOn func(
 	return s.archive.PointManifestTo(ctx, v.manifest, v.entry.Manifest, next)
 }
 
-// cleaning is a checkpoint of cleanFiles.
-type cleaning struct {
-	Next int `json:"next"` // file
-}
-
 // numberedFile is a revision's entry for a file.
 type numberedFile struct {
 	Number int              `json:"number"`
@@ -219,7 +128,7 @@ type numberedFile struct {
 // by their numbers. Of a compacted snapshot it reads only the files that may be affected.
 func (s *deleter) cleanFiles(ctx context.Context, m archive.Manifest, revision string, goOn func() error) (map[int]archive.DataFile, error) {
 	work := store.Sub(s.env.State(s.id), "erase/"+m.Folder()+revision)
-	checkpoints, err := job.OpenCheckpoints[cleaning](ctx, work, "progress/")
+	checkpoints, err := job.OpenCheckpoints[int](ctx, work, "progress/") // the number of the next file
 	if err != nil {
 		return nil, err
 	}
@@ -227,7 +136,7 @@ func (s *deleter) cleanFiles(ctx context.Context, m archive.Manifest, revision s
 		file, err := s.cleanFile(ctx, m, f, revision)
 		return numberedFile{f.Number, file}, err
 	}
-	for done, err := range prefetch.Map(ctx, s.archive.FilesWith(ctx, m, checkpoints.Last.Next, s.erasures.After(m.Erasures)), 3, clean) {
+	for done, err := range prefetch.Map(ctx, s.archive.FilesWith(ctx, m, checkpoints.Last, s.erasures.After(m.Erasures)), 3, clean) {
 		if err == nil && done.File.Key != "" {
 			s.FilesErased++
 			err = store.Save(ctx, work, fmt.Sprintf("files/%d.json", done.Number), done)
@@ -236,7 +145,7 @@ func (s *deleter) cleanFiles(ctx context.Context, m archive.Manifest, revision s
 			return nil, err
 		}
 		if stop := goOn(); stop != nil {
-			return nil, errors.Join(stop, checkpoints.Append(ctx, cleaning{done.Number + 1}))
+			return nil, errors.Join(stop, checkpoints.Append(ctx, done.Number+1))
 		}
 	}
 	replaced := map[int]archive.DataFile{}
@@ -261,7 +170,7 @@ func (s *deleter) cleanFile(ctx context.Context, m archive.Manifest, f archive.D
 	}
 	clean, keyed, err := replay.Clean(s.erasures, s.archive.Key, m, f, file)
 	if err == nil && !keyed {
-		err = fmt.Errorf("%s: %w", file.Location, errNoKeys)
+		err = fmt.Errorf("the items of %s lack the key, so they %w", file.Location, replay.ErrNoKey)
 	}
 	if err != nil || clean == nil {
 		return none, err
@@ -272,72 +181,4 @@ func (s *deleter) cleanFile(ctx context.Context, m archive.Manifest, f archive.D
 		return next, err
 	}
 	return next, store.Save(ctx, s.archive.Store, archive.BlockIndexKey(key), archive.BlockIndex{File: next.SHA256, Blocks: clean.Blocks})
-}
-
-// revisions deletes those that are done with, and notes what each copy still holds.
-func (s *deleter) revisions(ctx context.Context) error {
-	copies, err := listCopies(ctx, s.archive.Store)
-	if err != nil {
-		return err
-	}
-	for _, c := range copies {
-		v, err := s.versionOf(ctx, c.tableCopy)
-		switch isLost := errors.Is(err, store.ErrNotFound); {
-		case !c.finished || isLost && s.head.IsRetired(c.ID):
-			err = s.unfinishedCopy(ctx, c)
-		case isLost && !v.inHead:
-			continue
-		case err == nil:
-			err = s.finishedCopy(ctx, c, v)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// unfinishedCopy deletes files that no job will go on with. Otherwise they wait for their job.
-func (s *deleter) unfinishedCopy(ctx context.Context, c *copyFolder) error {
-	isPending := slices.ContainsFunc(s.head.Pending, func(p archive.Pending) bool { return p.ID == c.ID })
-	if s.head.IsRetired(c.ID) {
-		s.holds(0, "the retired "+c.String())
-	}
-	if _, entered := s.head.Snapshot(c.ID); entered || isPending || s.head.IsRetired(c.ID) || !s.jobs[c.ID].LastActive.IsZero() {
-		return nil
-	}
-	if active, err := store.LastModified(ctx, s.archive.Store, archive.JobFolder(c.ID)); err != nil || !active.IsZero() {
-		return err // it has begun since the jobs were listed
-	}
-	return s.removeErased(ctx, 0, "the unfinished "+c.String(), c.Kind.Folder(c.ID))
-}
-
-func (s *deleter) finishedCopy(ctx context.Context, c *copyFolder, v version) error {
-	switch {
-	case v.inHead:
-		s.holds(v.entry.CleanThrough(), c.String())
-	case v.revised:
-		s.holds(0, c.String())
-		return nil
-	default:
-		s.holds(v.manifest.Erasures, c.String())
-	}
-	for _, name := range c.revisions {
-		what := "a revision of " + c.String()
-		if name == v.entry.Revision || cleanThrough(name) > v.manifest.Erasures || !s.mayDelete(c.ID, name) {
-			s.holds(cleanThrough(name), what)
-		} else if err := s.removeErased(ctx, cleanThrough(name), what, v.manifest.Folder()+archive.RevisionFolder(name)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// removeErased removes a folder that may hold what was erased after some number.
-func (s *deleter) removeErased(ctx context.Context, clean int, what, folder string) error {
-	if s.dry {
-		s.holds(clean, what)
-		return nil
-	}
-	return s.remove(ctx, folder, isOurs)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
@@ -16,46 +17,68 @@ import (
 // EraseFromJournals counts the entries in an archive's journals whose keys are
 // erased and, unless it is a dry run, replaces them. isErased hears when each
 // journal began, since a later one is about later items.
-func EraseFromJournals(ctx context.Context, s store.Store, isErased func(journal.Header, item.Item) bool, dryRun bool) (count int64, _ error) {
-	journals, err := listJournals(ctx, s)
+func EraseFromJournals(ctx context.Context, s store.Store, isErased func(journal.Header, item.Item) bool, dryRun bool) (int64, error) {
+	listing, err := listJournals(ctx, s)
 	if err != nil {
 		return 0, err
 	}
-	for folder, j := range journals {
-		for o, err := range j.Store.List(ctx, "") {
-			var erased int64
-			if err == nil && journal.IsBatch(o.Key) && jobFolderIn(o.Key) == "" && nearest(journals, folder+"/"+o.Key) == folder {
-				erased, err = journal.Erase(ctx, j.Store, o.Key, func(key item.Item) bool { return isErased(j.Header, key) }, dryRun)
-			}
-			count += erased
-			if err != nil && !errors.Is(err, store.ErrNotFound) {
-				return count, err
-			}
+	return listing.erase(ctx, isErased, dryRun)
+}
+
+// journalListing is what lies under journals/, less any other archive that does.
+type journalListing struct {
+	objects  []store.Object
+	journals map[string]*journal.Journal // by their folders, at any depth, since --journal may name any
+}
+
+func listJournals(ctx context.Context, s store.Store) (l journalListing, err error) {
+	if l.objects, err = list(ctx, s, archive.JournalsPrefix); err != nil {
+		return l, err
+	}
+	otherArchives := map[string]bool{}
+	for _, o := range l.objects {
+		if id, name := splitJournalKey(o.Key); isArchiveRoot(name) {
+			otherArchives[id] = true
+		}
+	}
+	l.objects = slices.DeleteFunc(l.objects, func(o store.Object) bool {
+		id, _ := splitJournalKey(o.Key)
+		return otherArchives[id]
+	})
+	l.journals = map[string]*journal.Journal{}
+	for _, o := range l.objects {
+		if path.Base(o.Key) != journal.HeaderKey {
+			continue
+		}
+		if j, err := journal.Open(ctx, store.Sub(s, path.Dir(o.Key))); err == nil {
+			l.journals[path.Dir(o.Key)] = j
+		} else if !errors.Is(err, store.ErrNotFound) {
+			return l, err
+		}
+	}
+	return l, nil
+}
+
+// splitJournalKey divides journals/<id>/<name>.
+func splitJournalKey(key string) (id, name string) {
+	id, name, _ = strings.Cut(strings.TrimPrefix(key, archive.JournalsPrefix), "/")
+	return id, name
+}
+
+func (l journalListing) erase(ctx context.Context, isErased func(journal.Header, item.Item) bool, dryRun bool) (count int64, _ error) {
+	for _, o := range l.objects {
+		folder := nearest(l.journals, o.Key)
+		j, name := l.journals[folder], strings.TrimPrefix(o.Key, folder+"/")
+		if j == nil || !journal.IsBatch(name) || jobFolderIn(name) != "" {
+			continue
+		}
+		erased, err := journal.Erase(ctx, j.Store, name, func(key item.Item) bool { return isErased(j.Header, key) }, dryRun)
+		count += erased
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return count, err
 		}
 	}
 	return count, nil
-}
-
-// listJournals returns the journals under journals/ by their folders, at any depth, since --journal may name any.
-func listJournals(ctx context.Context, s store.Store) (map[string]*journal.Journal, error) {
-	folders, err := listFolders(ctx, s, archive.JournalsPrefix)
-	if err != nil {
-		return nil, err
-	}
-	journals := map[string]*journal.Journal{}
-	for o, err := range s.List(ctx, archive.JournalsPrefix) {
-		id, _, _ := strings.Cut(strings.TrimPrefix(o.Key, archive.JournalsPrefix), "/")
-		if err == nil && path.Base(o.Key) == journal.HeaderKey && !folders[id].otherArchive {
-			var j *journal.Journal
-			if j, err = journal.Open(ctx, store.Sub(s, path.Dir(o.Key))); err == nil {
-				journals[path.Dir(o.Key)] = j
-			}
-		}
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return nil, err
-		}
-	}
-	return journals, nil
 }
 
 // nearest returns the innermost journal's folder that a key lies in.
@@ -87,32 +110,26 @@ func jobFolderIn(key string) string {
 // eraseJournals repeats what forget has done, in case it was killed or a job was just
 // then storing a batch. It also cleans the jobs' state and results that lie beside journals.
 func (s *deleter) eraseJournals(ctx context.Context) error {
-	if s.erasures.Pending() == 0 {
+	if !s.erasures.Pending() {
 		return nil
 	}
-	if !s.dry {
-		if _, err := EraseFromJournals(ctx, s.archive.Store, HiddenBy(s.erasures), false); err != nil {
-			return err
-		}
+	listing, err := listJournals(ctx, s.archive.Store)
+	if err == nil && !s.dry {
+		_, err = listing.erase(ctx, HiddenBy(s.erasures), false)
 	}
-	journals, err := listJournals(ctx, s.archive.Store)
 	if err != nil {
 		return err
 	}
-	for folder, j := range journals {
+	for folder, j := range listing.journals {
 		if path.Dir(folder)+"/" != archive.JournalsPrefix { // so prune cannot tell its other files from the user's
-			s.holdsUntil(max(s.removed(), s.erasures.CountBy(j.Began)), "the files beside the journal in "+store.Locate(s.archive.Store, folder), "you delete that journal")
+			s.noteLeftoverUntil(max(s.erasures.Removed(), s.erasures.CountBy(j.Began)), "the files beside the journal in "+store.Locate(s.archive.Store, folder), "you delete that journal")
 		}
-	}
-	folders, err := listFolders(ctx, s.archive.Store, archive.JournalsPrefix)
-	if err != nil {
-		return err
 	}
 	done := map[string]bool{}
-	for o, err := range s.archive.Store.List(ctx, archive.JournalsPrefix) {
-		id, name, _ := strings.Cut(strings.TrimPrefix(o.Key, archive.JournalsPrefix), "/")
+	for _, o := range listing.objects {
+		id, name := splitJournalKey(o.Key)
 		switch state := archive.JournalsPrefix + id + "/" + jobFolderIn(name); {
-		case err != nil || !isOurs(o) || folders[id].otherArchive || done[state]:
+		case !isOurs(o) || done[state]:
 		case jobFolderIn(name) != "":
 			done[state], err = true, s.eraseJob(ctx, id, state)
 		case path.Base(name) == job.ResultKey: // a rollback's

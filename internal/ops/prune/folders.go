@@ -30,6 +30,9 @@ func isOurs(o store.Object) bool {
 	return known
 }
 
+// isArchiveRoot reports whether a name is one that only the root of an archive has.
+func isArchiveRoot(name string) bool { return name == archive.LabelKey || name == archive.HeadKey }
+
 // listFolders sums up each of the folders under a prefix, by its id.
 func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]activity, error) {
 	folders := map[string]activity{}
@@ -39,7 +42,7 @@ func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]
 		}
 		id, name, inFolder := strings.Cut(strings.TrimPrefix(o.Key, prefix), "/")
 		f := folders[id]
-		if name == archive.LabelKey || name == archive.HeadKey {
+		if isArchiveRoot(name) {
 			f.otherArchive = true
 			folders[id] = f
 		}
@@ -55,8 +58,8 @@ func listFolders(ctx context.Context, s store.Store, prefix string) (map[string]
 	return folders, nil
 }
 
-func (s *deleter) list(ctx context.Context, prefix string) (objects []store.Object, err error) {
-	for o, err := range s.archive.Store.List(ctx, prefix) {
+func list(ctx context.Context, s store.Store, prefix string) (objects []store.Object, err error) {
+	for o, err := range s.List(ctx, prefix) {
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +92,7 @@ func deletionTurn(key string) int {
 
 // remove deletes those of a folder's objects that shouldDelete picks.
 func (s *deleter) remove(ctx context.Context, folder string, shouldDelete func(store.Object) bool) error {
-	objects, err := s.list(ctx, folder)
+	objects, err := list(ctx, s.archive.Store, folder)
 	if err != nil {
 		return err
 	}
@@ -213,8 +216,7 @@ func unreadable(err error) bool {
 func (s *deleter) jobStates(ctx context.Context) error {
 	retired := s.deletableSnapshots()
 	for id, j := range s.jobs {
-		pending := slices.ContainsFunc(s.head.Pending, func(p archive.Pending) bool { return p.ID == id })
-		if !s.abandonedJob(j.LastActive) || pending || slices.Contains(retired, id) {
+		if !s.abandonedJob(j.LastActive) || s.isPending(id) || slices.Contains(retired, id) {
 			continue
 		}
 		if err := s.unfinishedCompaction(ctx, id); err != nil {

@@ -67,7 +67,7 @@ func (j prune) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, until
 	case merging:
 		tally, err = r.merge(ctx, unit, until)
 	case deleting:
-		tally, err = r.deleteUnit(ctx, unit.Number, until)
+		tally, err = r.runDeleter(ctx, func(s *deleter) error { return s.deletions()[unit.Number](ctx) }, until)
 	case erasingCopies:
 		tally, err = r.eraseCopy(ctx, r.Copies[unit.Number], func() error {
 			if j.Clock.Now().Before(until) {
@@ -76,7 +76,7 @@ func (j prune) Step(ctx context.Context, unit job.Unit, cursor job.Cursor, until
 			return errTimeUp
 		})
 	case erasingRest:
-		tally, err = r.eraseRestUntil(ctx, until)
+		tally, err = r.runDeleter(ctx, func(s *deleter) error { return s.eraseRest(ctx) }, until)
 	}
 	cursor.Done = err == nil
 	if errors.Is(err, errTimeUp) {

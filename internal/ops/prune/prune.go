@@ -172,7 +172,7 @@ func (r *run) planErasing(ctx context.Context) error {
 // patience returns how long a job may be idle before its state goes. An erasure does not
 // wait for two weeks, but only for as long as the job's command would resume it.
 func patience(erasures *archive.Erasures) time.Duration {
-	if erasures.Pending() > 0 {
+	if erasures.Pending() {
 		return job.ResumeWithin
 	}
 	return archive.AbandonedAfter
@@ -237,7 +237,7 @@ func Preview(ctx context.Context, env job.Env, request Request) (Result, error) 
 		}
 	}
 	r.add(deleter.Tally)
-	r.ErasuresWaiting = deleter.erasures.Count() - deleter.removed()
+	r.ErasuresWaiting = deleter.erasures.Count() - deleter.erasures.Removed()
 	return r.Result, nil
 }
 

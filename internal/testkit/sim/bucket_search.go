@@ -6,14 +6,13 @@ import (
 	"encoding/base64"
 	"io"
 	"slices"
-	"strings"
 )
 
-// Holding returns the objects that have a text in their name, in their bytes or in
-// what those decompress to. It finds the text in base64 too.
-func (b *Bucket) Holding(text string) (keys []string) {
+// Holding returns the objects that have one of some texts in their name, in their bytes or in
+// what those decompress to. It finds a text in base64 too.
+func (b *Bucket) Holding(texts ...string) (keys []string) {
 	for _, key := range b.Keys("") {
-		if data, _ := b.Get(key); strings.Contains(key, text) || Holds(data, text) {
+		if data, _ := b.Get(key); Holds([]byte(key), texts...) || Holds(data, texts...) {
 			keys = append(keys, key)
 		}
 	}
@@ -21,11 +20,14 @@ func (b *Bucket) Holding(text string) (keys []string) {
 }
 
 // Holds is [Bucket.Holding] for one object's bytes.
-func Holds(data []byte, text string) bool {
-	forms := [][]byte{[]byte(text)}
-	for skip := range 3 { // base64 goes by groups of three bytes
-		whole := text[skip:][:(len(text)-skip)/3*3]
-		forms = append(forms, base64.StdEncoding.AppendEncode(nil, []byte(whole)))
+func Holds(data []byte, texts ...string) bool {
+	var forms [][]byte
+	for _, text := range texts {
+		forms = append(forms, []byte(text))
+		for skip := range 3 { // base64 goes by groups of three bytes
+			whole := text[skip:][:(len(text)-skip)/3*3]
+			forms = append(forms, base64.StdEncoding.AppendEncode(nil, []byte(whole)))
+		}
 	}
 	if z, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
 		plain, _ := io.ReadAll(z) // of a damaged file, what can be read

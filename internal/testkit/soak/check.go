@@ -68,6 +68,9 @@ func (w *Week) readOnceAndInOrder(ctx context.Context, head *archive.Head, windo
 		if n == 0 || !same(c, truth[n-1]) {
 			return nil, fmt.Errorf("change %d (%s) never happened as it is logged", c.Offset, c.EventID)
 		}
+		if w.isErased(truth[n-1].Before + truth[n-1].After) {
+			return nil, fmt.Errorf("change %d (%s, unproven: %t) is erased, but was read", c.Offset, c.EventID, c.Unproven)
+		}
 		key := truth[n-1].Key
 		if n <= last[key] {
 			return nil, fmt.Errorf("change %d (%s, unproven: %t) is repeated or out of order", c.Offset, c.EventID, c.Unproven)
@@ -95,7 +98,7 @@ func (w *Week) checkNoSilentGap(head *archive.Head, read map[string]bool) error 
 	since, tidemark := head.Since().Add(time.Second), head.Tidemark()
 	for _, c := range w.Table.Changes() {
 		second := c.Time.Truncate(time.Second)
-		if read[c.EventID] || second.Before(since) || second.After(tidemark) {
+		if read[c.EventID] || w.isErased(c.Before+c.After) || second.Before(since) || second.After(tidemark) {
 			continue
 		}
 		if !slices.ContainsFunc(head.Gaps, func(g archive.Gap) bool { return g.Overlaps(second, second) }) {
@@ -125,7 +128,7 @@ func (w *Week) CheckState(ctx context.Context, head *archive.Head, second time.T
 		got = append(got, sim.Canonical(it))
 	}
 	slices.Sort(got)
-	if want := w.withoutErased(second); !slices.Equal(got, want) {
+	if want := slices.DeleteFunc(w.Table.At(second), w.isErased); !slices.Equal(got, want) {
 		return fmt.Errorf("the table at %s is\n%s\nbut was\n%s", second, got, want)
 	}
 	return nil

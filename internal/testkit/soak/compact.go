@@ -18,7 +18,7 @@ import (
 )
 
 // maybeCompact sometimes compacts. Half of the compactions are killed, and carry on
-// only after an audit. Each must leave the same seconds restorable as it found.
+// only after an audit, and perhaps an erasure. Each must leave the same seconds restorable as it found.
 func (w *Week) maybeCompact(ctx context.Context) error {
 	if w.upkeep.Float64() > 0.2 {
 		return nil
@@ -35,7 +35,7 @@ func (w *Week) maybeCompact(ctx context.Context) error {
 	killed := w.upkeep.IntN(2) == 0
 	if killed {
 		_ = run(w.AWS.Client(sim.CrashAfterWrite(1 + w.upkeep.IntN(20)))) // it may well be killed
-		if err := w.Audit(ctx); err != nil {
+		if err := errors.Join(w.Audit(ctx), w.maybeErase(ctx)); err != nil {
 			return err
 		}
 	}

@@ -2,66 +2,141 @@ package soak
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/job"
 	"github.com/tidemark-db/tidemark/internal/ops/forget"
 	"github.com/tidemark-db/tidemark/internal/ops/prune"
+	"github.com/tidemark-db/tidemark/internal/ops/snapshot"
+	"github.com/tidemark-db/tidemark/internal/ops/verify"
 	"github.com/tidemark-db/tidemark/internal/testkit/sim"
 )
 
-const erasedKey = `{"id":{"S":"k7"}}`
-
-// erasedText is in every stored form of that item.
-const erasedText = `"id":{"S":"k7"}`
-
-// CheckErasure forgets one item of a finished week, and prunes, with a kill on the way. No
-// stored byte may then have the item, and the ends of each restorable range must be as they were.
-func (w *Week) CheckErasure(ctx context.Context) error {
-	w.writer.idle = true
-	w.Table.Delete(erasedKey)
-	w.AWS.Clock.Advance(time.Minute)
-	if err := w.catchUp(ctx); err != nil {
-		return err
+// maybeErase sometimes takes the next step of an erasure: a person leaves the table, or is
+// forgotten, or a prune runs. It is called between the week's other events, and inside some.
+func (w *Week) maybeErase(ctx context.Context) error {
+	if !w.Erasing {
+		return nil
 	}
-	if err := forget.Stage(ctx, w.Env, "forget", selection.Request{Keys: []json.RawMessage{[]byte(erasedKey)}}); err != nil {
-		return err
+	switch n := w.erasing.IntN(100); {
+	case w.leaving == nil && n < 10:
+		w.leaving, w.left = w.writer.leave(w.erasing.IntN(keys)), w.AWS.Clock.Now()
+	case w.leaving != nil && n < 40:
+		return w.forget(ctx)
+	case len(w.erased) > 0 && n >= 94:
+		request := fmt.Sprintf(`{"keep":"forever","grace":"%dh"}`, 12*w.erasing.IntN(2))
+		return w.runKilled(ctx, prune.New, w.nextID(), request, 200) // and never resumed
 	}
-	runner := job.Runner{Clock: w.AWS.Clock}
-	if _, err := runner.Run(ctx, forget.New(w.Env), "forget", nil); err != nil {
-		return fmt.Errorf("forget failed: %w", err)
-	}
-	w.erased = w.AWS.Clock.Now()
-
-	pruneAs := func(client *sim.Client, id string) error {
-		env, err := w.env(ctx, client.Config())
-		if err == nil {
-			_, err = runner.Run(client.Context(ctx), prune.New(env), id, []byte(`{"keep":"forever","grace":"0s"}`))
-		}
-		return err
-	}
-	_ = pruneAs(w.AWS.Client(sim.CrashAfterWrite(1+w.upkeep.IntN(200))), "killed-prune") // it may well be killed
-	// A killed job holds an erasure back for as long as its command would resume it.
-	w.AWS.Clock.Advance(job.ResumeWithin + time.Hour)
-	if err := errors.Join(w.catchUp(ctx), w.CheckEnds(ctx)); err != nil {
-		return err
-	}
-	if err := pruneAs(w.AWS.Client(), "prune"); err != nil {
-		return fmt.Errorf("the prune failed: %w", err)
-	}
-	if keys := w.AWS.Bucket("archive").Holding(erasedText); len(keys) > 0 {
-		return fmt.Errorf("the erased item is still in %q", keys)
-	}
-	return w.CheckEnds(ctx)
+	return nil
 }
 
-// withoutErased returns the table's items at a second, as the archive should give them.
-func (w *Week) withoutErased(second time.Time) []string {
-	return slices.DeleteFunc(w.Table.At(second), func(it string) bool { return second.Before(w.erased) && strings.Contains(it, erasedText) })
+// forget forgets the person who has left, if the tidemark has passed that.
+func (w *Week) forget(ctx context.Context) error {
+	head, err := w.Archive.Head(ctx)
+	if err != nil || len(head.Unmended()) > 0 || !head.Tidemark().After(w.left) {
+		return err
+	}
+	id := w.nextID()
+	if err := forget.Stage(ctx, w.Env, id, forget.ListOf(selection.Request{Partitions: []string{w.leaving.id}})); err != nil {
+		return err
+	}
+	if err = w.runKilled(ctx, forget.New, id, `{}`, 8); err == nil {
+		err = w.runAs(ctx, w.AWS.Client(), forget.New, id, `{}`)
+	}
+	if errors.Is(err, fault.NotYet) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("forgetting %s failed: %w", w.leaving.id, err)
+	}
+	// Half of the keys go to a new person, whose item must be kept. The others must leave no trace.
+	texts, newKey := []string{w.leaving.name}, w.erasing.IntN(2) == 0
+	if newKey {
+		texts = append(texts, w.leaving.id)
+	}
+	w.erased = append(w.erased, texts)
+	w.writer.replace(w.leaving, newKey)
+	w.leaving = nil
+	return nil
+}
+
+// maybeEraseInSnapshot sometimes kills a snapshot, and resumes it after a step of an erasure.
+func (w *Week) maybeEraseInSnapshot(ctx context.Context) error {
+	if !w.Erasing || w.erasing.IntN(10) > 0 {
+		return nil
+	}
+	id := w.nextID()
+	if err := errors.Join(w.runKilled(ctx, snapshot.New, id, snapshotRequest, 12), w.maybeErase(ctx), w.maybeErase(ctx)); err != nil {
+		return err
+	}
+	w.writer.burst()
+	return w.runAs(ctx, w.AWS.Client(), snapshot.New, id, snapshotRequest)
+}
+
+// runKilled runs a job through flaky calls, and kills it if it makes enough writes. That is no error.
+func (w *Week) runKilled(ctx context.Context, newJob func(job.Env) job.Job, id, request string, writes int) error {
+	client := w.AWS.Client(sim.Flaky(w.erasing.Uint64(), 0.02), sim.CrashAfterWrite(1+w.erasing.IntN(writes)))
+	if err := w.runAs(ctx, client, newJob, id, request); !client.Crashed() {
+		return err
+	}
+	return nil
+}
+
+func (w *Week) runAs(ctx context.Context, client *sim.Client, newJob func(job.Env) job.Job, id, request string) error {
+	env, err := w.env(ctx, client.Config())
+	if err == nil {
+		_, err = job.Runner{Clock: w.AWS.Clock}.Run(client.Context(ctx), newJob(env), id, []byte(request))
+	}
+	return err
+}
+
+// isErased reports whether an item or a change is of a person who has been forgotten.
+func (w *Week) isErased(text string) bool {
+	return slices.ContainsFunc(w.erased, func(texts []string) bool { return strings.Contains(text, texts[0]) })
+}
+
+// CheckErasures prunes a finished week. No stored byte may then be of a forgotten
+// person, the receipt must say so, and the other items must be as they were.
+func (w *Week) CheckErasures(ctx context.Context) error {
+	if len(w.erased) == 0 {
+		return nil
+	}
+	w.Erasing = false
+	// A killed job holds an erasure back for as long as its command would resume it.
+	w.AWS.Clock.Advance(job.ResumeWithin + time.Hour)
+	if err := errors.Join(w.catchUp(ctx), w.checkReceipt(ctx, false)); err != nil {
+		return err
+	}
+	if err := w.runAs(ctx, w.AWS.Client(), prune.New, w.nextID(), `{"keep":"forever","grace":"0s"}`); err != nil {
+		return fmt.Errorf("the prune failed: %w", err)
+	}
+	if report, err := verify.Archive(ctx, w.Env.Archive, func(int64) {}); err != nil || len(report.Problems) > 0 {
+		return fmt.Errorf("after the erasures: %+v, %w", report.Problems, err)
+	}
+	return errors.Join(w.checkReceipt(ctx, true), w.CheckLog(ctx), w.CheckEnds(ctx))
+}
+
+// checkReceipt searches every stored byte for each request that the receipt calls removed.
+func (w *Week) checkReceipt(ctx context.Context, wantAllRemoved bool) error {
+	receipt, err := forget.ReceiptOf(ctx, w.Env)
+	if err != nil || len(receipt.Requests) != len(w.erased) {
+		return fmt.Errorf("the receipt has %d of %d requests: %w", len(receipt.Requests), len(w.erased), err)
+	}
+	var removed []string
+	for i, request := range receipt.Requests {
+		if !request.Removed.IsZero() {
+			removed = append(removed, w.erased[i]...)
+		} else if wantAllRemoved {
+			return fmt.Errorf("request %d is left in %+v", request.Number, request.Left)
+		}
+	}
+	if keys := slices.Concat(w.AWS.Bucket("archive").Holding(removed...), w.AWS.Bucket("failures").Holding(removed...)); len(keys) > 0 {
+		return fmt.Errorf("the receipt calls %q removed, but some of that is in %q", removed, keys)
+	}
+	return nil
 }

@@ -25,10 +25,13 @@ func TestExactAtEveryRestorableSecondAndRefusedAtEveryOther(t *testing.T) {
 	for seed := range *count / 4 {
 		runSeed(t, seed, func(t *testing.T) {
 			s := &secondChecker{keep: time.Duration(1+seed%3) * 24 * time.Hour}
-			week := &soak.Week{Seed: seed, Healthy: seed%4 == 0, AfterAudit: s.afterAudit}
+			week := &soak.Week{Seed: seed, Healthy: seed%4 == 0, Erasing: seed%4 == 1, AfterAudit: s.afterAudit}
 			err := week.Run(t.Context())
 			if err == nil {
 				err = s.pruneAndCheck(t.Context(), week)
+			}
+			if err == nil {
+				err = week.CheckErasures(t.Context())
 			}
 			if err != nil {
 				t.Fatal(err)

@@ -1,6 +1,6 @@
 // Package soak simulates a week in the life of one table, with the real
-// trigger, check, audit, snapshot and compaction. It then compares the archive with the
-// simulator's record of what happened. One seed decides the week's events.
+// trigger, check, audit, snapshot, compaction and erasure. It then compares the archive
+// with the simulator's record of what happened. One seed decides the week's events.
 package soak
 
 import (
@@ -38,6 +38,8 @@ type Week struct {
 	// Healthy means that audits are never 23 hours apart and the stream
 	// stays on. Everything else that can go wrong still does.
 	Healthy bool
+	// Erasing means that now and then a person is forgotten, and a prune runs.
+	Erasing bool
 	// AfterAudit, if set, is called after each audit that ran to its end.
 	AfterAudit func(context.Context, *Week) error
 
@@ -49,12 +51,16 @@ type Week struct {
 	rand    *rand.Rand
 	weather *rand.Rand // decides stalls and outages, and nothing else
 	upkeep  *rand.Rand // decides compactions, and nothing else
+	erasing *rand.Rand // decides erasures, and nothing else
 	writer  *writer
 	trigger *sim.Trigger
 
 	jobs, compactions int
 
-	erased     time.Time // when erasedKey was forgotten
+	leaving *person    // who has left the table, and is not forgotten yet
+	left    time.Time  // when
+	erased  [][]string // for each request, the person's name, and the key unless it is used again
+
 	overlooked time.Time // of a change that an audit found behind the tidemark
 }
 
@@ -83,6 +89,7 @@ func (w *Week) begin(ctx context.Context) (err error) {
 	w.rand = rand.New(rand.NewPCG(w.Seed, 0))
 	w.weather = rand.New(rand.NewPCG(w.Seed, 2))
 	w.upkeep = rand.New(rand.NewPCG(w.Seed, 3))
+	w.erasing = rand.New(rand.NewPCG(w.Seed, 4))
 	// Some shards outlive their records, so that a position in one is trimmed.
 	rollover := []time.Duration{4 * time.Hour, 4 * time.Hour, 60 * time.Hour}[w.rand.IntN(3)]
 	w.AWS = sim.New(sim.Options{Seed: w.Seed, Streams: sim.StreamOptions{
@@ -93,7 +100,7 @@ func (w *Week) begin(ctx context.Context) (err error) {
 	w.AWS.Bucket("archive")
 	w.AWS.Bucket("failures")
 	w.Table = w.AWS.CreateTable(sim.TableSpec{Name: "orders", Stream: sim.BothImages})
-	w.writer = &writer{table: w.Table, rand: rand.New(rand.NewPCG(w.Seed, 1))}
+	w.writer = newWriter(w.Table, w.Seed)
 	if w.Env, err = w.env(ctx, w.AWS.Config()); err != nil {
 		return err
 	}
@@ -180,6 +187,10 @@ func (w *Week) currentStream(ctx context.Context) (string, error) {
 // catchUp does what the stack does after downtime: it delivers the trigger's
 // batches, audits, and takes a snapshot if there is a gap to mend.
 func (w *Week) catchUp(ctx context.Context) error {
+	// What the trigger delivers after an erasure is late.
+	if err := errors.Join(w.maybeErase(ctx), w.maybeEraseInSnapshot(ctx)); err != nil {
+		return err
+	}
 	if err := w.trigger.Deliver(); err != nil {
 		return fmt.Errorf("the trigger failed: %w", err)
 	}
@@ -200,7 +211,7 @@ func (w *Week) catchUp(ctx context.Context) error {
 	if w.chance(0.25) {
 		w.auditWithFaults(ctx)
 	}
-	if err := w.Audit(ctx); err != nil {
+	if err := errors.Join(w.Audit(ctx), w.maybeErase(ctx)); err != nil {
 		return err
 	}
 	head, err := w.Archive.Head(ctx)
@@ -216,11 +227,16 @@ func (w *Week) catchUp(ctx context.Context) error {
 	return w.Audit(ctx)
 }
 
-func (w *Week) run(ctx context.Context, j job.Job, request string) error {
+func (w *Week) nextID() string {
 	w.jobs++
+	return fmt.Sprint("job-", w.jobs)
+}
+
+func (w *Week) run(ctx context.Context, j job.Job, request string) error {
+	id := w.nextID()
 	// Steps of a few seconds make an audit take several rounds.
 	runner := job.Runner{Clock: w.AWS.Clock, Slice: time.Duration(1+w.jobs%3*100) * time.Second}
-	result, err := w.runInAnyWeather(ctx, runner, j, fmt.Sprint("job-", w.jobs), json.RawMessage(request))
+	result, err := w.runInAnyWeather(ctx, runner, j, id, json.RawMessage(request))
 	if r, audited := result.(audit.Result); audited && !r.Overlooked.IsZero() {
 		w.overlooked = r.Overlooked
 	}
@@ -239,8 +255,10 @@ func (w *Week) writeDuring(op string, share float64) (stop func()) {
 
 func (w *Week) snapshot(ctx context.Context) error {
 	defer w.writeDuring("Scan", 0.5)()
-	return w.run(ctx, snapshot.New(w.Env), `{"totalSegments":2,"concurrency":1,"pageLimit":4}`)
+	return w.run(ctx, snapshot.New(w.Env), snapshotRequest)
 }
+
+const snapshotRequest = `{"totalSegments":2,"concurrency":1,"pageLimit":4}`
 
 var auditRequest = fmt.Sprintf(`{"emptyPages":%d}`, emptyPages+1)
 

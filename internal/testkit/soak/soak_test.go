@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/lineage"
 )
 
-var count = flag.Uint64("weeks", 10, "how many weeks to simulate; every third is healthy, and every fourth ends with an erasure")
+var count = flag.Uint64("weeks", 10, "how many weeks to simulate; every third is healthy, and every fourth has erasures")
 
 // Each change is read once and in order, or lies inside a reported gap; no
 // healthy week reports one; and both ends of each restorable range are right.
@@ -23,15 +23,11 @@ func TestNoSilentGapAndInOrderOverSimulatedWeeks(t *testing.T) {
 			if anyFailed() {
 				t.Skip("another seed has failed")
 			}
-			week := &soak.Week{Seed: seed, Healthy: seed%3 == 0, AfterAudit: checkLatest}
+			week := &soak.Week{Seed: seed, Healthy: seed%3 == 0, Erasing: seed%4 == 1, AfterAudit: checkLatest}
 			if err := week.Run(t.Context()); err != nil {
 				t.Fatal(err)
 			}
-			checks := []func(context.Context) error{week.CheckLog, week.CheckEnds}
-			if seed%4 == 1 {
-				checks = append(checks, week.CheckErasure)
-			}
-			for _, check := range append(checks, week.CheckSample) {
+			for _, check := range []func(context.Context) error{week.CheckLog, week.CheckEnds, week.CheckErasures, week.CheckSample} {
 				if err := check(t.Context()); err != nil {
 					t.Fatal(err)
 				}
@@ -40,7 +36,7 @@ func TestNoSilentGapAndInOrderOverSimulatedWeeks(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			t.Logf("%d changes, %d logged, %d snapshots, gaps %v", len(week.Table.Changes()), head.Next, len(head.Snapshots), causes(head))
+			t.Logf("%d changes, %d logged, %d snapshots, %d erasures, gaps %v", len(week.Table.Changes()), head.Next, len(head.Snapshots), head.Erasures, causes(head))
 		})
 	}
 }

@@ -19,6 +19,39 @@ type writer struct {
 	mu      sync.Mutex
 	rand    *rand.Rand
 	version int
+	people  [keys]person
+}
+
+// person is whom an item is about. The name is in each of the item's versions, and nowhere else.
+type person struct {
+	id, name string
+	gone     bool // the item is deleted, and is not written again
+}
+
+func newWriter(table *sim.Table, seed uint64) *writer {
+	w := &writer{table: table, rand: rand.New(rand.NewPCG(seed, 1))}
+	for i := range w.people {
+		w.replace(&w.people[i], true)
+	}
+	return w
+}
+
+// replace puts a new person in the place of another. The numbers stand in the middle of
+// the texts, since a search in base64 leaves out their ends.
+func (w *writer) replace(p *person, newKey bool) {
+	w.version++
+	p.name, p.gone = fmt.Sprintf("person-%d@example.com", w.version), false
+	if newKey {
+		p.id = fmt.Sprintf("the-%d-key", w.version)
+	}
+}
+
+// leave deletes the item of the nth person.
+func (w *writer) leave(n int) *person {
+	p := &w.people[n]
+	p.gone = true
+	w.table.Delete(fmt.Sprintf(`{"id":{"S":%q}}`, p.id))
+	return p
 }
 
 // burst makes a few changes within one second, often to the same item.
@@ -34,11 +67,12 @@ func (w *writer) sometimes(chance float64) bool {
 	base := w.rand.IntN(keys - 1)
 	for range 1 + w.rand.IntN(3) {
 		w.version++
-		it := fmt.Sprintf(`{"id":{"S":"k%d"},"v":{"N":"%d"}}`, base+w.rand.IntN(2), w.version)
-		switch w.rand.IntN(8) {
-		case 0:
+		p := w.people[base+w.rand.IntN(2)]
+		it := fmt.Sprintf(`{"id":{"S":%q},"name":{"S":%q},"v":{"N":"%d"}}`, p.id, p.name, w.version)
+		switch n := w.rand.IntN(8); {
+		case n == 0 || p.gone:
 			w.table.Delete(it)
-		case 1:
+		case n == 1:
 			w.table.Expire(it)
 		default:
 			w.table.Put(it)
