@@ -72,7 +72,7 @@ func (a App) Run(ctx context.Context, args []string) int {
 		err := cmp.Or(verb.ValidateRequiredFlags(), verb.ValidateFlagGroups(), refuseEmpty(verb))
 		parsed = err == nil
 		if name := verb.Name(); name != "status" && name != "doctor" { // these report how things are now
-			verb.SetContext(outage.WithPatience(ctx, outage.Patience{Clock: c.Clock, Log: warningsTo(c.Stderr)}))
+			verb.SetContext(outage.WithPolicy(ctx, outage.Policy{Clock: c.Clock, Log: warningsTo(c.Stderr)}))
 		}
 		return err
 	}

@@ -36,7 +36,7 @@ type Runner struct {
 // lasts too long, there is no clean-up: the job stays as it is, to be resumed
 // under the same id.
 func (r Runner) Run(ctx context.Context, j Job, id string, request json.RawMessage) (any, error) {
-	ctx = outage.WithPatience(ctx, outage.Patience{Clock: r.Clock, Log: r.Log})
+	ctx = outage.WithPolicy(ctx, outage.Policy{Clock: r.Clock, Log: r.Log})
 	next, err := j.Plan(ctx, id, request)
 	if err != nil {
 		return nil, err

@@ -28,7 +28,7 @@ var (
 
 // Archive is one table's history. It is safe for concurrent use, and each call
 // sees the archive as it is then.
-type Archive struct{ vault *archive.Archive }
+type Archive struct{ inner *archive.Archive }
 
 // Open opens the archive at s3://bucket/prefix or in a folder. The client may
 // be nil for a folder.
@@ -50,15 +50,15 @@ func Open(ctx context.Context, location string, client *s3.Client) (*Archive, er
 }
 
 // Table returns the name of the table that the archive holds.
-func (a *Archive) Table() string { return a.vault.Table.Name }
+func (a *Archive) Table() string { return a.inner.Table.Name }
 
 // Key returns the table's key schema.
-func (a *Archive) Key() item.Schema { return a.vault.Key }
+func (a *Archive) Key() item.Schema { return a.inner.Key }
 
 // Tidemark returns the last second through which every change is either in the
 // archive or inside a recorded gap. It is zero if there is none yet.
 func (a *Archive) Tidemark(ctx context.Context) (time.Time, error) {
-	head, err := a.vault.HeadAt(ctx, time.Now())
+	head, err := a.inner.HeadAt(ctx, time.Now())
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -105,13 +105,13 @@ func (a *Archive) Changes(ctx context.Context, s Selection) iter.Seq2[Change, er
 		feed := archive.Feed{From: s.From, To: s.To, Items: items, After: s.After, Unproven: s.Unproven}
 		var head *archive.Head
 		if err == nil {
-			head, err = a.vault.HeadAt(ctx, time.Now())
+			head, err = a.inner.HeadAt(ctx, time.Now())
 		}
 		if err != nil {
 			yield(Change{}, err)
 			return
 		}
-		for c, err := range a.vault.Feed(ctx, head, feed) {
+		for c, err := range a.inner.Feed(ctx, head, feed) {
 			out := Change{
 				Op: string(c.Op), Key: bytes.Clone(c.Key), Before: bytes.Clone(c.Before), After: bytes.Clone(c.After),
 				Time: c.Time, TTL: c.TTL, ShardID: c.Shard, SequenceNumber: c.Sequence, EventID: c.EventID,

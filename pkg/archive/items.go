@@ -52,7 +52,7 @@ func (a *Archive) Select(ctx context.Context, at time.Time, s Selection) iter.Se
 		items, err := s.ofItems(a.Key())
 		var head *archive.Head
 		if err == nil {
-			head, err = a.vault.HeadAt(ctx, time.Now())
+			head, err = a.inner.HeadAt(ctx, time.Now())
 		}
 		if err == nil && at.IsZero() {
 			err = fault.Damagef("the zero time is before the first restorable second")
@@ -61,7 +61,7 @@ func (a *Archive) Select(ctx context.Context, at time.Time, s Selection) iter.Se
 			yield(nil, err)
 			return
 		}
-		for it, err := range replay.Items(ctx, a.vault, head, archive.Query{At: at}, items) {
+		for it, err := range replay.Items(ctx, a.inner, head, archive.Query{At: at}, items) {
 			if !yield(bytes.Clone(it), err) {
 				return
 			}

@@ -53,7 +53,7 @@ type call struct {
 func (c *call) repeat(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
 	middleware.FinalizeOutput, middleware.Metadata, error,
 ) {
-	p := patienceOf(ctx)
+	p := policyOf(ctx)
 	request, ok := in.Request.(*smithyhttp.Request)
 	if p == nil || !ok {
 		return next.HandleFinalize(ctx, in)
@@ -80,7 +80,7 @@ func (c *call) observe(ctx context.Context, in middleware.DeserializeInput, next
 	middleware.DeserializeOutput, middleware.Metadata, error,
 ) {
 	out, metadata, err := next.HandleDeserialize(ctx, in)
-	p := patienceOf(ctx)
+	p := policyOf(ctx)
 	request, ok := in.Request.(*smithyhttp.Request)
 	if p == nil || !ok || ctx.Err() != nil {
 		return out, metadata, err
@@ -101,7 +101,7 @@ func (c *call) observe(ctx context.Context, in middleware.DeserializeInput, next
 }
 
 // failed counts a failure, and returns it marked with whether to try again.
-func (c *call) failed(ctx context.Context, p *Patience, h *host, err error) error {
+func (c *call) failed(ctx context.Context, p *Policy, h *host, err error) error {
 	now := p.Clock.Now()
 	if c.failures == 0 {
 		c.firstFailure = now

@@ -3,7 +3,7 @@
 // so its caller loses no work and needs no loop of its own.
 //
 // A call waits if its client has the option [Wait] and its context comes from
-// [WithPatience]. Throttling is no outage, and is left to the caller.
+// [WithPolicy]. Throttling is no outage, and is left to the caller.
 package outage
 
 import (
@@ -21,7 +21,7 @@ const (
 	// Limit is how long a call goes on failing before it gives up.
 	Limit = 6 * time.Minute
 
-	// briefLimit takes Limit's place when waiting is of no use; see Patience.willWait.
+	// briefLimit takes Limit's place when waiting is of no use; see Policy.willWait.
 	briefLimit = 5 * time.Second
 
 	// deadlineReserve is the time before a deadline at which waiting ends. It
@@ -29,10 +29,10 @@ const (
 	deadlineReserve = stall.Limit + 15*time.Second
 )
 
-// Patience says how calls wait.
-type Patience struct {
+// Policy says how calls wait.
+type Policy struct {
 	Clock clock.Clock
-	// Log hears that a call is waiting. If nil, it is the log of the patience
+	// Log hears that a call is waiting. If nil, it is the log of the Policy
 	// that the context already has, if any.
 	Log *slog.Logger
 	// TrustEndpoints says that no person has typed the endpoints, so a call
@@ -42,21 +42,21 @@ type Patience struct {
 	hosts *hosts
 }
 
-type patienceKey struct{}
+type policyKey struct{}
 
-// WithPatience returns a context whose calls wait out outages. If ctx has
-// patience already, what that knows about the endpoints carries over.
-func WithPatience(ctx context.Context, p Patience) context.Context {
-	outer := patienceOf(ctx)
+// WithPolicy returns a context whose calls wait out outages. If ctx has
+// a Policy already, what that knows about the endpoints carries over.
+func WithPolicy(ctx context.Context, p Policy) context.Context {
+	outer := policyOf(ctx)
 	if outer == nil {
-		outer = &Patience{Log: slog.New(slog.DiscardHandler), hosts: &hosts{byName: map[string]*host{}}}
+		outer = &Policy{Log: slog.New(slog.DiscardHandler), hosts: &hosts{byName: map[string]*host{}}}
 	}
 	p.Log, p.hosts = cmp.Or(p.Log, outer.Log), outer.hosts
-	return context.WithValue(ctx, patienceKey{}, &p)
+	return context.WithValue(ctx, policyKey{}, &p)
 }
 
-func patienceOf(ctx context.Context) *Patience {
-	p, _ := ctx.Value(patienceKey{}).(*Patience)
+func policyOf(ctx context.Context) *Policy {
+	p, _ := ctx.Value(policyKey{}).(*Policy)
 	return p
 }
 
@@ -86,7 +86,7 @@ func (h *hosts) lock(name string) (_ *host, unlock func()) {
 //   - the host has never answered, since its address is probably wrong;
 //   - another call has waited in vain, or each call of a clean-up would wait again;
 //   - the context's deadline is near.
-func (p *Patience) willWait(ctx context.Context, h *host) bool {
+func (p *Policy) willWait(ctx context.Context, h *host) bool {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < deadlineReserve {
 		return false
 	}

@@ -37,7 +37,7 @@ func run(t *testing.T, name string, test func(*testing.T, *account)) {
 			a := &account{AWS: sim.New(sim.Options{RealClock: true}), mend: func() {}}
 			a.cfg = awsenv.Guarded(a.Config())
 			a.cfg.Retryer = wire.NewRetryer
-			a.ctx = outage.WithPatience(t.Context(), outage.Patience{Clock: clock.System})
+			a.ctx = outage.WithPolicy(t.Context(), outage.Policy{Clock: clock.System})
 			test(t, a)
 		})
 	})
@@ -149,7 +149,7 @@ func TestAnEndpointIsWaitedForOnlyIfItsAddressIsRight(t *testing.T) {
 		})
 	}
 	run(t, "trusted", func(t *testing.T, a *account) {
-		a.ctx = outage.WithPatience(t.Context(), outage.Patience{Clock: clock.System, TrustEndpoints: true})
+		a.ctx = outage.WithPolicy(t.Context(), outage.Policy{Clock: clock.System, TrustEndpoints: true})
 		a.fail(5*time.Minute, sim.Disconnect)
 		must(t, a.call())
 	})

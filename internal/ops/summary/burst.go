@@ -2,11 +2,12 @@ package summary
 
 import "math"
 
-// A burst is cells in which a signal is far more common than before. Two things must
-// both have risen, so that neither a busy hour nor a quiet one passes for an incident:
+// A burst is a run of cells in which a signal is far more common than before. Two things
+// must both have risen, so that neither a busy hour nor a quiet one passes for an incident:
 //
-//	its share of the traffic   which is the updates, or for a delete the updates and deletes
-//	its count in each cell
+//   - The signal's share of the traffic. The traffic is all updates or, for a
+//     delete, all updates and deletes.
+//   - The signal's count in each cell.
 const (
 	leastInBurst = 10
 	shareRise    = 5 // of the odds
@@ -21,17 +22,19 @@ const (
 // A stretch is the cells from first up to end.
 type stretch struct{ first, end int }
 
-// A share is a signal's count in some traffic.
-type share struct{ count, traffic float64 }
+// A frequency is a signal's count in some traffic.
+type frequency struct{ count, traffic float64 }
 
-func (s share) plus(other share) share {
-	return share{s.count + other.count, s.traffic + other.traffic}
+func (s frequency) plus(other frequency) frequency {
+	return frequency{s.count + other.count, s.traffic + other.traffic}
 }
-func (s share) minus(other share) share { return s.plus(share{-other.count, -other.traffic}) }
-func (s share) rate() float64           { return s.count / max(1, s.traffic) }
-func (s share) odds() float64           { return (s.count + 0.5) / (max(0, s.traffic-s.count) + 0.5) }
+func (s frequency) minus(other frequency) frequency {
+	return s.plus(frequency{-other.count, -other.traffic})
+}
+func (s frequency) rate() float64 { return s.count / max(1, s.traffic) }
+func (s frequency) odds() float64 { return (s.count + 0.5) / (max(0, s.traffic-s.count) + 0.5) }
 
-func (s share) logLikelihood() float64 {
+func (s frequency) logLikelihood() float64 {
 	part := func(n float64) float64 {
 		if n <= 0 {
 			return 0
@@ -41,9 +44,9 @@ func (s share) logLikelihood() float64 {
 	return part(s.count) + part(s.traffic-s.count)
 }
 
-// evidenceOver says how much better two rates explain two shares than one rate does,
+// evidenceOver says how much better two rates explain two frequencies than one rate does,
 // if s is the higher.
-func (s share) evidenceOver(other share) float64 {
+func (s frequency) evidenceOver(other frequency) float64 {
 	if s.rate() <= other.rate() {
 		return 0
 	}
@@ -53,14 +56,14 @@ func (s share) evidenceOver(other share) float64 {
 // profile is a series beside the traffic that it is part of.
 type profile struct {
 	*series
-	upTo [cellCount + 1]share // the sum of the cells before each
-	busy stretch              // from the first cell with any traffic through the last
+	upTo [cellCount + 1]frequency // the sum of the cells before each
+	busy stretch                  // from the first cell with any traffic through the last
 }
 
 func profileOf(s *series, traffic *cells) *profile {
 	p := &profile{series: s, busy: occupied(traffic)}
 	for i := range cellCount {
-		p.upTo[i+1] = p.upTo[i].plus(share{float64(s.cells[i].count), float64(traffic[i].count)})
+		p.upTo[i+1] = p.upTo[i].plus(frequency{float64(s.cells[i].count), float64(traffic[i].count)})
 	}
 	return p
 }
@@ -76,16 +79,17 @@ func occupied(all *cells) stretch {
 	return s
 }
 
-func (p *profile) in(s stretch) share      { return p.upTo[s.end].minus(p.upTo[s.first]) }
-func (p *profile) outside(s stretch) share { return p.upTo[cellCount].minus(p.in(s)) }
+func (p *profile) in(s stretch) frequency      { return p.upTo[s.end].minus(p.upTo[s.first]) }
+func (p *profile) outside(s stretch) frequency { return p.upTo[cellCount].minus(p.in(s)) }
 
 // burst returns the series' burst and the evidence for it, which is zero if there is none.
 func (p *profile) burst() (stretch, float64) {
 	best, evidence := p.densest()
-	// What loses data may come slowly or in waves. It is unusual if it never came before.
+	// A signal that loses data may come slowly or in waves, and so have no dense stretch.
+	// It is still unusual if the range had none of it before.
 	all := occupied(&p.cells)
 	sinceNone := p.in(all).evidenceOver(p.upTo[all.first])
-	if p.isSuspect() && p.missed == 0 && sinceNone >= leastEvidenceIfNew && !p.recurs(all) &&
+	if p.losesData() && p.missed == 0 && sinceNone >= leastEvidenceIfNew && !p.recurs(all) &&
 		(evidence == 0 || 3*p.in(best).count < 2*p.in(all).count) {
 		return all, sinceNone
 	}
@@ -110,9 +114,9 @@ func (p *profile) densest() (best stretch, evidence float64) {
 		return best, 0
 	}
 	best = p.withTails(best)
-	// What loses data is unusual even if the range begins with it.
+	// A signal that loses data is unusual even if the range begins with it.
 	rose := p.risesOver(best, p.upTo[best.first], best.first-p.busy.first) ||
-		p.isSuspect() && p.risesOver(best, p.outside(best), p.busy.end-p.busy.first-(best.end-best.first))
+		p.losesData() && p.risesOver(best, p.outside(best), p.busy.end-p.busy.first-(best.end-best.first))
 	if !rose || p.recurs(best) {
 		return best, 0
 	}
@@ -132,7 +136,7 @@ func (p *profile) isEven() bool {
 }
 
 // risesOver reports whether a stretch is a burst against a baseline of so many cells.
-func (p *profile) risesOver(s stretch, baseline share, cells int) bool {
+func (p *profile) risesOver(s stretch, baseline frequency, cells int) bool {
 	inside := p.in(s)
 	baseline.count = min(baseline.traffic, baseline.count+float64(p.missed))
 	return inside.count >= leastInBurst && inside.evidenceOver(baseline) >= leastEvidence &&
@@ -145,8 +149,8 @@ func (p *profile) hasEnded(s stretch) bool {
 	return p.risesOver(s, p.in(stretch{s.end, cellCount}), p.busy.end-s.end)
 }
 
-// withTails takes into a burst its thin beginning and end, such as a deploy's first
-// and last servers make. Otherwise the flags for it would leave those changes out.
+// withTails extends a burst over the few occurrences just before and after it, such as
+// those of a deploy's first and last servers. Otherwise its flags would leave them out.
 func (p *profile) withTails(s stretch) stretch {
 	// joins reports whether the cells of a gap, of which the farthest has occurrences, belong to the burst.
 	joins := func(gap stretch) bool {
@@ -199,7 +203,7 @@ func (p *profile) recurs(s stretch) bool {
 func (p *profile) isAlone(s stretch, creates *cells) bool {
 	const littleTraffic = 30
 	inside := p.in(s)
-	if !p.isSuspect() || p.outside(s).traffic >= littleTraffic || p.recurs(s) {
+	if !p.losesData() || p.outside(s).traffic >= littleTraffic || p.recurs(s) {
 		return false
 	}
 	if p.what == Deleted { // a queue deletes all that it creates

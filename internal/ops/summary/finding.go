@@ -51,15 +51,16 @@ type candidate struct {
 
 func (s *signals) findings(items selection.Selection) []Finding {
 	var all []*candidate
-	for _, t := range []table{s.main, s.values} {
+	for _, t := range []seriesSet{s.main, s.values} {
 		for _, counted := range t.series {
-			if c := s.judge(counted); c != nil {
+			if c := s.candidateOf(counted); c != nil {
 				all = append(all, c)
 			}
 		}
 	}
-	// The most telling come first, since each takes in the later ones that it explains.
-	rank := func(c *candidate) int { return slices.Index([]bool{c.isSuspect(), c.what == OneValue, true}, true) }
+	// Signals that lose data come first, then single values, because distinct merges a
+	// later candidate into an earlier one that explains it.
+	rank := func(c *candidate) int { return slices.Index([]bool{c.losesData(), c.what == OneValue, true}, true) }
 	slices.SortFunc(all, func(a, b *candidate) int {
 		return cmp.Or(rank(a)-rank(b), cmp.Compare(b.evidence, a.evidence), cmp.Compare(a.path, b.path),
 			cmp.Compare(a.what, b.what), cmp.Compare(a.kind.Prefix, b.kind.Prefix), slices.Compare(a.value.JSON, b.value.JSON))
@@ -71,8 +72,8 @@ func (s *signals) findings(items selection.Selection) []Finding {
 	return findings
 }
 
-// judge returns nil for a series that is nothing unusual.
-func (s *signals) judge(counted *series) *candidate {
+// candidateOf returns nil for a series that is nothing unusual.
+func (s *signals) candidateOf(counted *series) *candidate {
 	if counted.total < leastInBurst || !counted.isOfManyItems() {
 		return nil
 	}
@@ -94,7 +95,7 @@ func (s *signals) judge(counted *series) *candidate {
 	return c
 }
 
-func (c *candidate) isPlainValue() bool { return c.what == OneValue && !c.isSuspect() }
+func (c *candidate) isPlainValue() bool { return c.what == OneValue && !c.losesData() }
 
 // outnumbersOthersIn reports whether a value was set more often than all others at its
 // path together. Those are spread over whole cells, of which the burst may fill only a part.
@@ -103,7 +104,8 @@ func (c *candidate) outnumbersOthersIn(path *series) bool {
 	return c.inside.count*all.seconds() >= (all.count-c.inside.count)*c.inside.seconds()
 }
 
-// withoutRollingValues leaves out the values of a path that has one after another, as a batch's id does.
+// withoutRollingValues leaves out the values of a path that has bursts of several
+// different ones. That is usual for a batch's id, for example.
 func withoutRollingValues(all []*candidate) []*candidate {
 	const rolling = 3
 	values := map[string]int{}

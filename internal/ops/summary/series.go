@@ -14,7 +14,7 @@ import (
 const (
 	cellCount = 128 // along the range
 
-	// A table takes at most about 8 MB for its series, and 10 MB for what is pending.
+	// A seriesSet takes at most about 8 MB for its series, and 10 MB for what is pending.
 	maxSeries, maxPending = 4096, 40_000
 	mostPending           = 3 // occurrences of one signal
 )
@@ -50,8 +50,8 @@ func (a *axis) next(c change.Record) occurrence {
 
 func (a axis) cellOf(o occurrence) int { return int(o.place >> a.doublings) }
 
-// isSteady reports whether occurrences go on through most of a range that is too long
-// for a person to have cut it around an incident.
+// isSteady reports whether occurrences go on through most of the range. It never holds
+// for a short range, because a user may have chosen that to fit the incident.
 func (a axis) isSteady(all cell) bool {
 	const halfAnHour = 30 * 60
 	return a.last >= halfAnHour && 2*all.seconds() > a.last
@@ -111,10 +111,10 @@ func (s *series) record(a axis, o occurrence) {
 // isOfManyItems tells a burst from one item that is written again and again.
 func (s *series) isOfManyItems() bool { return bits.OnesCount64(s.keys) >= 7 }
 
-// A table holds the series of the most frequent signals. Most values occur once, and
+// A seriesSet holds the series of the most frequent signals. Most values occur once, and
 // a series is large. So a signal is pending at first, and gets its series, with the
 // occurrences so far, only if it recurs before tens of thousands of others have come.
-type table struct {
+type seriesSet struct {
 	series        map[uint64]*series
 	pending, aged map[uint64]pending
 	startAt       int // the occurrence at which a signal gets its series, while there is room
@@ -128,12 +128,12 @@ type pending struct {
 	count int
 }
 
-func newTable(startAt int) table {
-	return table{series: map[uint64]*series{}, pending: map[uint64]pending{}, aged: map[uint64]pending{}, startAt: startAt}
+func newSeriesSet(startAt int) seriesSet {
+	return seriesSet{series: map[uint64]*series{}, pending: map[uint64]pending{}, aged: map[uint64]pending{}, startAt: startAt}
 }
 
 // count counts an occurrence of a signal, and returns its series if it has one.
-func (t *table) count(id uint64, a axis, o occurrence, describe func() signal) *series {
+func (t *seriesSet) count(id uint64, a axis, o occurrence, describe func() signal) *series {
 	s := t.series[id]
 	if s == nil {
 		p, found := t.pending[id]
@@ -155,7 +155,7 @@ func (t *table) count(id uint64, a axis, o occurrence, describe func() signal) *
 	return s
 }
 
-func (t *table) keepPending(id uint64, p pending) {
+func (t *seriesSet) keepPending(id uint64, p pending) {
 	if len(t.pending) >= maxPending {
 		clear(t.aged)
 		t.pending, t.aged = t.aged, t.pending
@@ -164,7 +164,7 @@ func (t *table) keepPending(id uint64, p pending) {
 }
 
 // start makes a series. If there is no room, it first drops the rarer half.
-func (t *table) start(id uint64, what signal) *series {
+func (t *seriesSet) start(id uint64, what signal) *series {
 	delete(t.pending, id)
 	delete(t.aged, id)
 	if len(t.series) >= maxSeries {

@@ -38,8 +38,8 @@ type signal struct {
 	kind  KeyKind       // for Deleted
 }
 
-// isSuspect reports whether a signal is of a kind that loses data.
-func (s signal) isSuspect() bool {
+// losesData reports whether a signal is of a kind that loses data.
+func (s signal) losesData() bool {
 	return s.what != Changed && (s.what != OneValue || isBlank(s.value))
 }
 
@@ -54,8 +54,8 @@ func isBlank(v ddbjson.Value) bool {
 // signals counts the signals of changes.
 type signals struct {
 	axis
-	// The values have a table of their own, so that they cannot crowd out the rest.
-	main, values table
+	// The values have a set of their own, so that they cannot crowd out the rest.
+	main, values seriesSet
 	// Against these a burst is measured.
 	updates, updatesAndDeletes, creates cells
 
@@ -66,7 +66,7 @@ type signals struct {
 func newSignals(r Range) *signals {
 	return &signals{
 		axis: axis{from: r.From.Unix(), last: int64(r.To.Sub(r.From) / time.Second), byOrder: r.Coarse},
-		main: newTable(1), values: newTable(mostPending + 1),
+		main: newSeriesSet(1), values: newSeriesSet(mostPending + 1),
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *signals) widen() {
 	for _, all := range []*cells{&s.updates, &s.updatesAndDeletes, &s.creates} {
 		all.mergePairs()
 	}
-	for _, t := range []table{s.main, s.values} {
+	for _, t := range []seriesSet{s.main, s.values} {
 		for _, counted := range t.series {
 			counted.mergePairs()
 		}
@@ -123,7 +123,7 @@ func (s *signals) addDifference(d expr.Difference, at occurrence) {
 		return
 	}
 	changed := idOf(s.id, Changed, ddbjson.Value{})
-	count := func(t *table, what What, v ddbjson.Value) {
+	count := func(t *seriesSet, what What, v ddbjson.Value) {
 		describe := func() signal {
 			return signal{what: what, path: d.Path.String(), value: ddbjson.Value{Type: v.Type, JSON: bytes.Clone(v.JSON)}}
 		}
@@ -139,7 +139,7 @@ func (s *signals) addDifference(d expr.Difference, at occurrence) {
 		count(&s.main, Retyped, ddbjson.Value{Type: after.Type})
 	case isBlank(after):
 		count(&s.main, OneValue, after)
-	case len(after.JSON) <= maxValueBytes && !movesByItself(before, after):
+	case len(after.JSON) <= maxValueBytes && !isCounterOrTime(before, after):
 		count(&s.values, OneValue, after)
 	}
 }
@@ -152,9 +152,9 @@ func idOf(subject []byte, what What, v ddbjson.Value) uint64 {
 
 var date = regexp.MustCompile(`^"\d{4}-\d\d-\d\d`)
 
-// movesByItself reports whether a value is a counter's next, or looks like the time of
+// isCounterOrTime reports whether a value is a counter's next, or looks like the time of
 // day. Many items share such a value for a while, and that means nothing.
-func movesByItself(before, after ddbjson.Value) bool {
+func isCounterOrTime(before, after ddbjson.Value) bool {
 	if after.Type != ddbjson.N {
 		return after.Type == ddbjson.S && len(after.JSON) > 5 && after.JSON[5] == '-' && date.Match(after.JSON)
 	}

@@ -14,7 +14,7 @@ const (
 	pagesAhead = 8
 )
 
-// ahead counts the expired items in the part of a segment that the sweep has not
+// countAhead counts the expired items in the part of a segment that the sweep has not
 // reached. It stops a sweep that would otherwise never end, because some
 // application adds items that are already expired as fast as they are deleted:
 //
@@ -27,7 +27,7 @@ const (
 //  4. If the sweep finds more than Bound, the segment stops as Outrun.
 //
 // The second scan costs read capacity, which is why it waits for step 1.
-type ahead struct {
+type countAhead struct {
 	After   item.Item `json:"after,omitempty"` // the last key counted; empty before the count begins
 	Expired int64     `json:"expired,omitempty"`
 	// Bound is the most expired items that the segment may find, or zero until the count ends.
@@ -55,7 +55,7 @@ func (w *walk) lookAhead(ctx context.Context) error {
 	return nil
 }
 
-func (w *walk) countPage(ctx context.Context, a *ahead) error {
+func (w *walk) countPage(ctx context.Context, a *countAhead) error {
 	page, err := w.scanner.ReadPage(ctx, w.place.Unit, a.After)
 	if err != nil {
 		return err

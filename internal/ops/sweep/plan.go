@@ -14,8 +14,9 @@ import (
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
 )
 
-// DefaultTimeLimit is how long one segment may be worked on. It stops a scan
-// that a writer keeps ahead of even when it only reads; see ahead for the rest.
+// DefaultTimeLimit is how long one segment may be worked on. It ends a scan
+// that a writer adds items to faster than they can be read. countAhead deals with
+// a writer that is only faster than the deletes.
 const DefaultTimeLimit = 6 * time.Hour
 
 const (
@@ -37,8 +38,8 @@ type Request struct {
 	writer.Limits
 }
 
-func (r Request) run() (how run, err error) {
-	how = run{Journal: r.Journal, Limits: r.Limits, TimeLimit: DefaultTimeLimit}
+func (r Request) settings() (how settings, err error) {
+	how = settings{Journal: r.Journal, Limits: r.Limits, TimeLimit: DefaultTimeLimit}
 	if r.TimeLimit != "" {
 		if how.TimeLimit, err = timefmt.Duration(r.TimeLimit); err != nil {
 			return how, fault.Usagef("the time limit: %w", err)

@@ -26,7 +26,7 @@ func (j *Job) StateOf(ctx context.Context, id, location string) (job.State, erro
 
 // CanResume implements job.Resumer. A sweep is stale if any of its tables is gone.
 func (j *Job) CanResume(ctx context.Context, id, location string) error {
-	s, err := j.openAt(ctx, id, run{Journal: location})
+	s, err := j.openAt(ctx, id, settings{Journal: location})
 	if err != nil || s.journal == nil {
 		return err
 	}

@@ -18,7 +18,7 @@ type progress struct {
 	Stopped Stop          `json:"stopped,omitempty"`
 	Batches int64         `json:"batches"` // of the journal, counted so far
 	Worked  time.Duration `json:"worked"`
-	Ahead   ahead         `json:"ahead,omitzero"`
+	Ahead   countAhead    `json:"ahead,omitzero"`
 	Counts  Counts        `json:"counts"`
 }
 

@@ -63,9 +63,9 @@ type Job struct {
 // New returns the job.
 func New(env job.Env) job.Job { return &Job{env: env} }
 
-// run is what travels with every unit: where the plan is, and what a resumed
-// sweep may change.
-type run struct {
+// settings are passed to every unit. They say where the plan is, and hold what a
+// resumed sweep may change.
+type settings struct {
 	Journal   string        `json:"journal,omitempty"` // as job.Env.JournalPlace takes it
 	Limits    writer.Limits `json:"limits"`
 	TimeLimit time.Duration `json:"timeLimit"`
@@ -77,7 +77,7 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 	if err := job.Decode(request, &r); err != nil {
 		return job.Next{}, err
 	}
-	how, err := r.run()
+	how, err := r.settings()
 	if err != nil {
 		return job.Next{}, err
 	}
@@ -116,22 +116,22 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 
 // sweep is a planned sweep, opened for a step or for its finish.
 type sweep struct {
-	run
+	settings
 	plan
 	state   job.State
 	journal *journal.Journal // nil in a dry run
 }
 
 func (j *Job) open(ctx context.Context, phase job.Phase) (sweep, error) {
-	var how run
+	var how settings
 	if err := json.Unmarshal(phase.Data, &how); err != nil {
 		return sweep{}, err
 	}
 	return j.openAt(ctx, phase.ID, how)
 }
 
-func (j *Job) openAt(ctx context.Context, id string, how run) (s sweep, err error) {
-	s.run = how
+func (j *Job) openAt(ctx context.Context, id string, how settings) (s sweep, err error) {
+	s.settings = how
 	if s.state, err = j.StateOf(ctx, id, s.Journal); err != nil {
 		return s, err
 	}

@@ -106,7 +106,8 @@ func (all attributes) shifts(path expr.Path, before, after item.Item) (bool, err
 	if len(before) == 0 || !slices.ContainsFunc(path, expr.Step.InList) {
 		return false, nil
 	}
-	// What is to be put back anyway is no sign of another element.
+	// A difference at a path that the undo reverts does not suggest that an element has
+	// moved. So the lists are also compared with those paths put back.
 	reverted := expr.Document(after)
 	for _, a := range all {
 		if v, err := withValueOf(before, a.asPath().path, reverted); err == nil {
@@ -198,10 +199,10 @@ func isEdited(before, after ddbjson.Value) bool {
 	return kept > 1
 }
 
-// versions are three of one item.
+// versions are three states of one item.
 type versions struct {
-	before item.Item // the first selected change
-	after  item.Item // the last selected change
+	before item.Item // before the first selected change
+	after  item.Item // after the last selected change
 	latest item.Item // the last that the log has, or the named attributes of it
 }
 
@@ -211,7 +212,7 @@ type versions struct {
 // DynamoDB cannot make a write depend on where a list's elements have been. So a path
 // into a list becomes a write of that whole list, as it last was but for that path.
 func (all attributes) confine(w load.Write, v versions) (_ load.Write, err error) {
-	var due []reading
+	var toRevert []reading
 	for _, a := range all {
 		r := a.chosen()
 		differs, err := r.path.Differs(v.before, v.after)
@@ -220,7 +221,7 @@ func (all attributes) confine(w load.Write, v versions) (_ load.Write, err error
 		}
 		if r.altered && differs {
 			names, _ := r.path.CutAtList()
-			due, w.Only, w.Conflict = append(due, r), w.Only.With(names), w.Conflict || r.disturbed || r.shifted
+			toRevert, w.Only, w.Conflict = append(toRevert, r), w.Only.With(names), w.Conflict || r.disturbed || r.shifted
 		}
 	}
 	if w.Expect, err = w.Only.Pick(v.after); err == nil {
@@ -228,7 +229,7 @@ func (all attributes) confine(w load.Write, v versions) (_ load.Write, err error
 	}
 	for _, names := range w.Only {
 		list := expr.PathOf(names...)
-		inList := slices.DeleteFunc(slices.Clone(due), func(r reading) bool { return !list.Contains(r.path) })
+		inList := slices.DeleteFunc(slices.Clone(toRevert), func(r reading) bool { return !list.Contains(r.path) })
 		// A list that has shifted can only go back whole, which takes force.
 		whole := slices.ContainsFunc(inList, func(r reading) bool { return r.shifted || len(r.path) == len(list) })
 		if err == nil && !whole {
@@ -239,10 +240,10 @@ func (all attributes) confine(w load.Write, v versions) (_ load.Write, err error
 }
 
 // patch makes a write expect a list as it last was, and put back only some paths in it.
-func patch(w load.Write, list expr.Path, due []reading, v versions) (load.Write, error) {
+func patch(w load.Write, list expr.Path, toRevert []reading, v versions) (load.Write, error) {
 	expect, errExpect := withValueOf(v.latest, list, expr.Document(w.Expect))
 	restore, err := withValueOf(v.latest, list, expr.Document(w.Item))
-	for _, r := range due {
+	for _, r := range toRevert {
 		if err == nil {
 			restore, err = withValueOf(v.before, r.path, restore)
 		}

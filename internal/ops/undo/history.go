@@ -60,8 +60,9 @@ type history struct {
 
 	key item.Item // empty until a change is selected
 	versions
-	// disturbed says that another change has followed. With attributes, it is only for one
-	// that they cannot follow, such as a delete.
+	// disturbed says that a change which is not selected came later. If the request names
+	// attributes, each of those tracks that itself, and this is set only by a change to
+	// the item as a whole, such as a delete.
 	disturbed bool
 }
 
@@ -138,7 +139,7 @@ func (h *history) decide() (w load.Write, _ load.Action, err error) {
 	case counter.SameOtherwise(w.Item, w.Expect):
 		return w, load.Unchanged, nil
 	case h.attributes == nil:
-		// An item that returns goes on from the number that it had when it went.
+		// The counter of an item that is put back after a delete goes on from its last value.
 		follows := h.latest
 		if !counter.In(follows) {
 			follows = h.before

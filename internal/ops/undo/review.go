@@ -25,7 +25,8 @@ const (
 	withoutCounter = "without the counter" // of those
 )
 
-// Review implements load.Reviewer. It keeps a misspelled name from passing for a repair.
+// Review implements load.Reviewer. It refuses an undo in which a name matches nothing,
+// so that a misspelling cannot look like a successful repair.
 func (f *input) Review(ctx context.Context, env job.Env, tally job.Tally) (warnings []string, err error) {
 	if f.Apply != "" {
 		return nil, nil

@@ -37,7 +37,7 @@ func Load(ctx context.Context, profile, region string) (aws.Config, error) {
 }
 
 // Guarded returns cfg with calls that are cut off when they stall, and that wait
-// out an outage if their context has patience. Load and every function of this
+// out an outage if their context has an outage.Policy. Load and every function of this
 // package that takes a configuration apply it.
 func Guarded(cfg aws.Config) aws.Config {
 	cfg.APIOptions = append(slices.Clone(cfg.APIOptions), stall.Guard, outage.Wait)

@@ -65,7 +65,7 @@ func (r *Runner) job(name, id string, onProgress func(job.Unit, int64)) (job.Job
 // patient returns the context of one invocation, whose calls wait out an outage
 // for as long as its deadline allows.
 func (r *Runner) patient(ctx context.Context) context.Context {
-	return outage.WithPatience(ctx, outage.Patience{Clock: r.Env.Clock, Log: r.Env.Log, TrustEndpoints: true})
+	return outage.WithPolicy(ctx, outage.Policy{Clock: r.Env.Clock, Log: r.Env.Log, TrustEndpoints: true})
 }
 
 // raise turns err into a Lambda error, named so that the state machine can tell
