@@ -44,7 +44,7 @@ func (l Label) encode() ([]byte, error) {
 type Archive struct {
 	Label
 	Store store.Store
-	// Log hears of a damaged index that was passed over. If it is nil, slog's default does.
+	// Log gets a warning when a reader skips a damaged index. It is slog's default if nil.
 	Log *slog.Logger
 
 	erasures erasureCache

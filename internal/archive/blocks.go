@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 )
@@ -63,15 +64,10 @@ func (a *Archive) SnapshotPieces(ctx context.Context, m Manifest, targets []sele
 // The selection's targets are in the order of their hashes.
 func (a *Archive) FilesWith(ctx context.Context, m Manifest, from int, s selection.Selection) iter.Seq2[DataFile, error] {
 	targets, _ := s.Targets()
-	return func(yield func(DataFile, error) bool) {
-		for f, err := range a.SomeDataFiles(ctx, m, FileChoice{From: from, To: m.Files.Len(), Range: AllKeys}) {
-			i := sort.Search(len(targets), func(i int) bool { return spanOf(targets[i]).hashes.Last >= f.Range.First })
-			mayHold := !m.InKeyOrder() || i < len(targets) && spanOf(targets[i]).hashes.Overlaps(f.Range)
-			if (mayHold || err != nil) && !yield(f, err) {
-				return
-			}
-		}
-	}
+	return seq.Filter(a.SomeDataFiles(ctx, m, FileChoice{From: from, To: m.Files.Len(), Range: AllKeys}), func(f DataFile) bool {
+		i := sort.Search(len(targets), func(i int) bool { return spanOf(targets[i]).hashes.Last >= f.Range.First })
+		return !m.InKeyOrder() || i < len(targets) && spanOf(targets[i]).hashes.Overlaps(f.Range)
+	})
 }
 
 // PiecesAt is SnapshotPieces for the blocks that hold the items with some numbers, which count from 0.
@@ -84,7 +80,8 @@ func (a *Archive) PiecesAt(ctx context.Context, m Manifest, items []int64) iter.
 		}
 		for _, block := range blocks {
 			var inBlock []int64
-			if inBlock, l.numbers = splitAt(l.numbers, block.Count); len(inBlock) > 0 {
+			inBlock, l.numbers = splitAt(l.numbers, block.Count)
+			if len(inBlock) > 0 {
 				pieces = appendBlock(pieces, l.file.File, block.Block, 0)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 )
@@ -44,15 +45,19 @@ func KeySafe(text string) string {
 // sequence numbers. Without a shard, it is kept aside as unplaced. The same
 // batch always gets the same key.
 func (a *Archive) WriteCaptured(ctx context.Context, w *ChangeWriter, from ShardOrigin, first, last string) (Captured, error) {
-	prefix := CapturedPrefix
-	if from.ID == "" {
-		prefix = UnplacedPrefix
-	}
 	name := fmt.Sprintf("%s_%s_%s_%s_%d_%d",
 		StreamTag(from.Stream), KeySafe(from.ID), first, last, w.extent.Earliest.Unix(), w.extent.Latest.Unix())
-	e, err := w.store(ctx, a.Store, prefix, name)
+	e, err := w.store(ctx, a.Store, batchPrefix(from.ID), name)
 	batch, _ := ParseCaptured(e.Key)
 	return batch, err
+}
+
+// batchPrefix returns where a shard's batches go, or those that name no shard.
+func batchPrefix(shard string) string {
+	if shard == "" {
+		return UnplacedPrefix
+	}
+	return CapturedPrefix
 }
 
 var capturedName = regexp.MustCompile(`^([0-9a-f]{8})_([^_]*)_(\d+)_(\d+)_(\d{1,12})_(\d{1,12})_([0-9a-f]+)\.json\.gz$`)
@@ -74,8 +79,12 @@ func ParseCaptured(key string) (Captured, bool) {
 // ListCaptured yields the batches under a prefix of CapturedPrefix or
 // UnplacedPrefix, and passes over objects that are not batches.
 func (a *Archive) ListCaptured(ctx context.Context, prefix string) iter.Seq2[Captured, error] {
+	return batchesIn(a.Store.List(ctx, prefix))
+}
+
+func batchesIn(listing iter.Seq2[store.Object, error]) iter.Seq2[Captured, error] {
 	return func(yield func(Captured, error) bool) {
-		for o, err := range a.Store.List(ctx, prefix) {
+		for o, err := range listing {
 			if batch, ok := ParseCaptured(o.Key); (ok || err != nil) && !yield(batch, err) {
 				return
 			}
@@ -115,19 +124,10 @@ func (a *Archive) CleanCaptured(ctx context.Context, batch Captured) (err error)
 		return err
 	}
 	w.note(batch.Earliest, batch.Latest)
-	for r, err := range records {
-		if err == nil {
-			err = w.copyLine(r.JSON)
-		}
-		if err != nil {
-			return err
-		}
+	if err := seq.Each(records, func(r change.Record) error { return w.copyLine(r.JSON) }); err != nil {
+		return err
 	}
-	prefix := CapturedPrefix
-	if batch.Shard == "" {
-		prefix = UnplacedPrefix
-	}
-	_, err = w.store(ctx, a.Store, prefix, writtenName(batch.Key))
+	_, err = w.store(ctx, a.Store, batchPrefix(batch.Shard), writtenName(batch.Key))
 	return err
 }
 

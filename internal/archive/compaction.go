@@ -74,7 +74,8 @@ func (h *Head) PlanCompaction() (Compaction, error) {
 
 // A compaction is worth its cost once the changes since the newest snapshot number
 // CompactionShare of its items: with both images, they then take about half as much
-// room as it does. A quiet table gets one all the same, or no prune could drop its log.
+// room as it does. A quiet table is compacted after LongestSnapshotLife, since prune
+// can drop only the changes from before a snapshot.
 const (
 	CompactionShare      = 0.2
 	LeastChangesToMerge  = 10_000
@@ -111,8 +112,8 @@ func (s Snapshot) Overtakes(other Snapshot) bool {
 
 // CommitCompaction is [Archive.Commit] for a compaction. If a scan has overtaken it,
 // or a prune has dropped what it rests on, it is retired at once and the error is ErrOutdated.
-// So it is if the archive has had more than the given number of rewinds, since its
-// offset may then be one of a log that was given up.
+// The same happens if the archive has had more than the given number of rewinds, since
+// the compaction's offset may then refer to changes that the log no longer has.
 func (a *Archive) CommitCompaction(ctx context.Context, m Manifest, files iter.Seq2[DataFile, error], rewinds int, now time.Time) (Manifest, error) {
 	m, sum, err := a.putOrGetManifest(ctx, m, files)
 	if err != nil {

@@ -34,11 +34,8 @@ func (e EmptyPages) AtLeast(n int) int {
 
 // EmptyPages reads what has been learned, which is nothing in a new archive.
 func (a *Archive) EmptyPages(ctx context.Context) (EmptyPages, error) {
-	learned, err := store.Load[EmptyPages](ctx, a.Store, EmptyPagesKey)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return EmptyPages{}, nil
-	case errors.Is(err, fault.Damage):
+	learned, err := store.LoadOrZero[EmptyPages](ctx, a.Store, EmptyPagesKey)
+	if errors.Is(err, fault.Damage) {
 		return EmptyPages{}, fault.Damagef("%w; delete it, and audits will learn its figures again", err)
 	}
 	return learned, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -67,8 +68,8 @@ func (l *FileList) UnmarshalJSON(data []byte) error {
 // Len returns the number of files.
 func (l FileList) Len() int { return l.LenUpTo(AllKeys.Last) }
 
-// LenUpTo returns a number of files from the first, beyond which none has a key with
-// so low a hash. Unless the snapshot is in key order, that is all of them.
+// LenUpTo returns how many files, from the first, have to be read to get every key whose
+// hash is at most the given one. Unless the snapshot is in key order, that is all of them.
 func (l FileList) LenUpTo(hash uint64) (count int) {
 	for _, f := range l.held {
 		if f.Range.First <= hash {
@@ -149,7 +150,8 @@ func (a *Archive) linesOf(ctx context.Context, m Manifest, items []int64) iter.S
 		for _, p := range pages {
 			var inPage, inFile []int64
 			choice.From, choice.To = choice.To, choice.To+p.Files
-			if inPage, ahead = splitAt(ahead, p.Items); len(inPage) == 0 {
+			inPage, ahead = splitAt(ahead, p.Items)
+			if len(inPage) == 0 {
 				continue
 			}
 			for f, err := range a.SomeDataFiles(ctx, m, choice) {
@@ -232,28 +234,22 @@ func MatchListing(files iter.Seq2[DataFile, error], listing iter.Seq2[store.Obje
 	}
 }
 
-// Present yields the files for the manifest of a folder, and fails unless its
-// data/ holds those and nothing else. A job can lie unfinished for days, with no
-// manifest to show that one went.
-func Present(ctx context.Context, folder store.Store, files iter.Seq2[DataFile, error]) iter.Seq2[DataFile, error] {
-	return func(yield func(DataFile, error) bool) {
-		for l, err := range MatchListing(files, folder.List(ctx, DataFolder)) {
-			switch {
-			case err != nil:
-			case l.Named == nil:
-				err = fault.Damagef("%s is not one of the job's files; remove it and resume", store.Locate(folder, l.Stored.Key))
-			case l.Stored == nil:
-				err = fault.Damagef("%s is missing; start over with --fresh", store.Locate(folder, l.Named.Key))
-			case l.Stored.Size != l.Named.Bytes:
-				err = fault.Damagef("%s has changed since it was written; start over with --fresh", store.Locate(folder, l.Named.Key))
-			}
-			if err != nil {
-				yield(DataFile{}, err)
-				return
-			}
-			if !yield(*l.Named, nil) {
-				return
-			}
+// CheckedFiles yields the files for the manifest of a folder, and fails unless its
+// data/ holds those and nothing else. A job can stay unfinished for days, and until
+// it has a manifest, nothing else would notice that one of its files was deleted.
+func CheckedFiles(ctx context.Context, folder store.Store, files iter.Seq2[DataFile, error]) iter.Seq2[DataFile, error] {
+	listed := seq.Lazy(func() (iter.Seq2[Listed, error], error) {
+		return MatchListing(files, folder.List(ctx, DataFolder)), nil
+	})
+	return seq.Map(listed, func(l Listed) (DataFile, error) {
+		switch {
+		case l.Named == nil:
+			return DataFile{}, fault.Damagef("%s is not one of the job's files; remove it and resume", store.Locate(folder, l.Stored.Key))
+		case l.Stored == nil:
+			return DataFile{}, fault.Damagef("%s is missing; start over with --fresh", store.Locate(folder, l.Named.Key))
+		case l.Stored.Size != l.Named.Bytes:
+			return DataFile{}, fault.Damagef("%s has changed since it was written; start over with --fresh", store.Locate(folder, l.Named.Key))
 		}
-	}
+		return *l.Named, nil
+	})
 }

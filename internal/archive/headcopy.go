@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -86,13 +87,12 @@ func (h *Head) summary() string {
 // It reads the head again after the listing. Otherwise a slow writer could give
 // its older head the newest number.
 func (a *Archive) keepCopy(ctx context.Context, written *Head) error {
-	newest := HeadCopy{number: firstCopy + 1}
-	for c, err := range HeadCopies(ctx, a.Store) {
-		if err != nil {
-			return err
-		}
-		newest = c
-		break
+	newest, found, err := seq.First(HeadCopies(ctx, a.Store))
+	if err != nil {
+		return err
+	}
+	if !found {
+		newest.number = firstCopy + 1
 	}
 	if newest.summary == written.summary() {
 		return nil

@@ -9,8 +9,6 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
-	"github.com/tidemark-db/tidemark/internal/base/prefetch"
-	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -114,26 +112,5 @@ func (e Extent) consistsOf(parts []Extent) bool {
 // Files yields, in order, the files under the given extents that hold any of a
 // window. It reads no index that holds none.
 func (a *Archive) Files(ctx context.Context, log []Extent, w Window) iter.Seq2[Extent, error] {
-	expand := func(ctx context.Context, e Extent) ([]Extent, error) {
-		if e.Level == LevelFile {
-			return nil, nil
-		}
-		return a.ReadIndex(ctx, e)
-	}
-	return func(yield func(Extent, error) bool) {
-		wanted, i := w.Select(log), 0
-		for parts, err := range prefetch.Map(ctx, seq.Of(wanted), readAhead, expand) {
-			if e := wanted[i]; err != nil || e.Level == LevelFile {
-				if !yield(e, err) {
-					return
-				}
-			}
-			i++
-			for f, err := range a.Files(ctx, parts, w) {
-				if !yield(f, err) || err != nil {
-					return
-				}
-			}
-		}
-	}
+	return a.filesAt(ctx, log, w, allOffsets, readAhead)
 }

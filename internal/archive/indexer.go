@@ -10,12 +10,13 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
 	"github.com/tidemark-db/tidemark/internal/base/seq"
+	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
 const (
 	// A file below cheapToRead is indexed by reading it. A larger one has its tags
-	// stored beside it. A lookup may as well read as much of the log, if that is
-	// in fewer than fewFiles, so a quiet table pays for few runs.
+	// stored beside it. An audit leaves the end of the log unindexed while that is
+	// below cheapToRead and in fewer than fewFiles, so a quiet table pays for few runs.
 	cheapToRead = 128 << 10
 	fewFiles    = 8
 
@@ -56,7 +57,8 @@ func (x Indexer) Step(ctx context.Context, timeUp func() bool) (done bool, err e
 		} else if err != nil {
 			return false, err
 		}
-		if done = !added && !folded; done || timeUp() {
+		done = !added && !folded
+		if done || timeUp() {
 			return done, nil
 		}
 	}
@@ -86,12 +88,9 @@ func (x Indexer) DropIncomplete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stored := map[string]bool{}
-	for o, err := range x.index().Store.List(ctx, keyindex.RunsFolder) {
-		if err != nil {
-			return err
-		}
-		stored[o.Key] = true
+	stored, err := store.KeySet(ctx, x.index().Store, keyindex.RunsFolder)
+	if err != nil {
+		return err
 	}
 	return x.index().Drop(ctx, slices.DeleteFunc(c.Runs, func(r keyindex.Run) bool {
 		for n := range r.Parts() {
@@ -130,7 +129,7 @@ func (x Indexer) addRun(ctx context.Context, c KeyCatalog) (bool, error) {
 		}
 		entries = append(entries, slices.DeleteFunc(found, func(e keyindex.Entry) bool { return e.Offset < from || e.Offset >= to })...)
 	}
-	if err := x.index().Add(ctx, from, to, keyindex.Anchor{Proven: last.Proven, SHA256: last.SHA256}, entries); err != nil {
+	if err := x.index().Add(ctx, from, to, last.anchor(), entries); err != nil {
 		return false, err
 	}
 	var used []string
@@ -158,7 +157,7 @@ func (x Indexer) firstFiles(ctx context.Context, h *Head, from, to int64) (files
 }
 
 // entriesOf takes a file's entries from its stored tags, or else from the file itself.
-func (x Indexer) entriesOf(ctx context.Context, file Extent) (entries []keyindex.Entry, err error) {
+func (x Indexer) entriesOf(ctx context.Context, file Extent) ([]keyindex.Entry, error) {
 	if file.Bytes >= cheapToRead {
 		entries, err := x.index().ReadFile(ctx, tagsName(file), file.Offset, file.Count)
 		if !errors.Is(err, fault.Damage) {
@@ -166,13 +165,9 @@ func (x Indexer) entriesOf(ctx context.Context, file Extent) (entries []keyindex
 		}
 	}
 	tagger := Tagger{Key: x.Archive.Key}
-	for c, err := range x.Archive.Changes(ctx, []Extent{file}, Window{Erased: true}) {
-		if err != nil {
-			return nil, err
-		}
-		entries = append(entries, keyindex.Entry{Tag: tagger.Of(c.Key), Offset: c.Offset})
-	}
-	return entries, nil
+	return seq.Collect(seq.Map(x.Archive.Changes(ctx, []Extent{file}, Window{Erased: true}), func(c Change) (keyindex.Entry, error) {
+		return keyindex.Entry{Tag: tagger.Of(c.Key), Offset: c.Offset}, nil
+	}))
 }
 
 // tagsName returns the name, in the index's folder, of a file's tags.

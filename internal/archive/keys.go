@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/pkg/item"
@@ -55,7 +56,7 @@ func tagsOf(t selection.Target) keyindex.Tags {
 	return keyindex.Tags{First: tag, Last: tag}
 }
 
-// KeyCatalog is the key index's catalog, held against a head.
+// KeyCatalog is the key index's catalog, checked against a head.
 type KeyCatalog struct {
 	keyindex.Catalog // without the Stale runs
 	Head             *Head
@@ -83,7 +84,7 @@ func (a *Archive) KeyCatalog(ctx context.Context) (c KeyCatalog, err error) {
 		first++
 	}
 	for ; end > first; end-- {
-		fits, err := a.fits(ctx, c.Head, c.Runs[end-1])
+		fits, err := a.runFitsLog(ctx, c.Head, c.Runs[end-1])
 		if err != nil {
 			return c, err
 		}
@@ -95,18 +96,16 @@ func (a *Archive) KeyCatalog(ctx context.Context) (c KeyCatalog, err error) {
 	return c, nil
 }
 
-// fits reports whether a run's last change is still in the very file in which it was
+// runFitsLog reports whether a run's last change is still in the very file in which it was
 // indexed. A file that was merged from that one proves nothing, since it may as well
 // have been merged from those of another log.
-func (a *Archive) fits(ctx context.Context, h *Head, r keyindex.Run) (bool, error) {
-	for file, err := range a.filesAt(ctx, h.Log, Window{}, offsetRanges{{r.To - 1, r.To}}) {
-		return err == nil && isAnchor(file, r.Last), err
-	}
-	return false, nil
+func (a *Archive) runFitsLog(ctx context.Context, h *Head, r keyindex.Run) (bool, error) {
+	file, found, err := seq.First(a.Files(ctx, h.Log, Window{Offset: r.To - 1, End: r.To}))
+	return found && file.anchor().Equal(r.Last), err
 }
 
-func isAnchor(file Extent, anchor keyindex.Anchor) bool {
-	return file.SHA256 == anchor.SHA256 && file.Proven.Equal(anchor.Proven)
+func (e Extent) anchor() keyindex.Anchor {
+	return keyindex.Anchor{Proven: e.Proven, SHA256: e.SHA256}
 }
 
 // newestAnchor returns the anchor that vouches for the whole key index, if there is one.
@@ -123,7 +122,7 @@ func (a *Archive) newestAnchor(ctx context.Context) (keyindex.Anchor, error) {
 
 // Reanchor keeps the key index in use after a file of the log has been replaced by one with the same offsets.
 func (a *Archive) Reanchor(ctx context.Context, old, next Extent) error {
-	err := a.KeyIndex().Reanchor(ctx, keyindex.Anchor{Proven: old.Proven, SHA256: old.SHA256}, keyindex.Anchor{Proven: next.Proven, SHA256: next.SHA256})
+	err := a.KeyIndex().Reanchor(ctx, old.anchor(), next.anchor())
 	if errors.Is(err, fault.Damage) {
 		return nil // the index will be built again
 	}

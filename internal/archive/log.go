@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 )
@@ -58,30 +58,10 @@ func (w Window) Select(log []Extent) []Extent {
 // Changes yields a window's changes from the given extents, in the log's
 // order. A change's bytes are valid until the next.
 func (a *Archive) Changes(ctx context.Context, log []Extent, w Window) iter.Seq2[Change, error] {
-	type file struct {
-		datafile.Loaded
-		offset int64
+	fetch := func(ctx context.Context, file Extent) (Piece, error) {
+		return a.readPiece(ctx, Piece{File: file.File, Offset: file.Offset})
 	}
-	fetch := func(ctx context.Context, e Extent) (file, error) {
-		loaded, err := datafile.Fetch(ctx, a.Store, e.File)
-		return file{loaded, e.Offset}, err
-	}
-	return a.unlessErased(ctx, w, func(yield func(Change, error) bool) {
-		for f, err := range prefetch.Map(ctx, a.Files(ctx, log, w), readAhead, fetch) {
-			if err != nil {
-				yield(Change{}, err)
-				return
-			}
-			offset := f.offset
-			for record, err := range records(f.Location, f.Lines()) {
-				c := Change{Record: record, Offset: offset}
-				offset++
-				if (err != nil || w.Holds(c)) && (!yield(c, err) || err != nil) {
-					return
-				}
-			}
-		}
-	})
+	return a.changesIn(ctx, prefetch.Map(ctx, a.Files(ctx, log, w), readAhead, fetch), w, allOffsets)
 }
 
 // unlessErased leaves out the erased changes. Every reader of changes goes through it.
@@ -89,18 +69,10 @@ func (a *Archive) unlessErased(ctx context.Context, w Window, changes iter.Seq2[
 	if w.Erased {
 		return changes
 	}
-	return func(yield func(Change, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[Change, error], error) {
 		erasures, err := a.Erasures(ctx)
-		if err != nil {
-			yield(Change{}, err)
-			return
-		}
-		for c, err := range changes {
-			if (err != nil || !erasures.hides(c.Record)) && !yield(c, err) {
-				return
-			}
-		}
-	}
+		return seq.Filter(changes, func(c Change) bool { return !erasures.hides(c.Record) }), err
+	})
 }
 
 // records parses the lines of a file of changes.
@@ -124,14 +96,9 @@ func records(location string, lines iter.Seq2[[]byte, error]) iter.Seq2[change.R
 
 // Follow yields a window's proven changes to selected items and then, if asked, the unproven ones.
 func (a *Archive) Follow(ctx context.Context, h *Head, w Window, s selection.Selection, unproven bool) iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
-		for c, err := range a.Lookup(ctx, h.Log, w, s) {
-			if !yield(c, err) || err != nil {
-				return
-			}
-		}
-		if unproven {
-			Selected(a.unproven(ctx, h, w), s)(yield)
-		}
+	proven := a.Lookup(ctx, h.Log, w, s)
+	if !unproven {
+		return proven
 	}
+	return seq.Concat(proven, Selected(a.unproven(ctx, h, w), s))
 }

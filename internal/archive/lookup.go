@@ -30,14 +30,10 @@ func (a *Archive) Lookup(ctx context.Context, log []Extent, w Window, s selectio
 	if _, known := s.Targets(); !known {
 		return Selected(a.Changes(ctx, log, w), s)
 	}
-	return func(yield func(Change, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[Change, error], error) {
 		offsets, err := a.offsetsOf(ctx, log, w, s)
-		if err != nil {
-			yield(Change{}, err)
-			return
-		}
-		Selected(a.changesAt(ctx, log, w, offsets), s)(yield)
-	}
+		return Selected(a.changesAt(ctx, log, w, offsets), s), err
+	})
 }
 
 // LookupFiles yields the files of which [Archive.Lookup] would read any part.
@@ -45,14 +41,10 @@ func (a *Archive) LookupFiles(ctx context.Context, log []Extent, w Window, s sel
 	if _, known := s.Targets(); !known {
 		return a.Files(ctx, log, w)
 	}
-	return func(yield func(Extent, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[Extent, error], error) {
 		offsets, err := a.offsetsOf(ctx, log, w, s)
-		if err != nil {
-			yield(Extent{}, err)
-			return
-		}
-		a.filesAt(ctx, log, w, offsets)(yield)
-	}
+		return a.filesAt(ctx, log, w, offsets, LookupRequests), err
+	})
 }
 
 // Selected yields those of some changes that are to selected items.
@@ -60,17 +52,13 @@ func Selected(changes iter.Seq2[Change, error], s selection.Selection) iter.Seq2
 	if s.AllKeys() {
 		return changes
 	}
-	return func(yield func(Change, error) bool) {
-		for c, err := range changes {
-			held, _ := s.Holds(c.Key) // a key of another shape is not one that was asked for
-			if (err != nil || held) && !yield(c, err) {
-				return
-			}
-		}
-	}
+	return seq.Filter(changes, func(c Change) bool {
+		held, _ := s.Holds(c.Key) // a key of another shape is not one that was asked for
+		return held
+	})
 }
 
-// PassOver reports a damaged index, in whose place a reader reads the data whole.
+// PassOver warns of a damaged index, which a reader skips by reading the data whole.
 func (a *Archive) PassOver(ctx context.Context, damage error) {
 	a.warn(ctx, "a damaged index was passed over: the answer is complete, but takes more reading; 'tidemark verify' gives the remedy", damage)
 }
@@ -157,7 +145,9 @@ type offsetRange struct{ from, to int64 }
 // offsetRanges are in order, and no two touch.
 type offsetRanges []offsetRange
 
-// joined makes offsetRanges of any ranges.
+var allOffsets = offsetRanges{{0, math.MaxInt64}}
+
+// joined sorts any ranges, and joins those that touch.
 func (all offsetRanges) joined() (joined offsetRanges) {
 	slices.SortFunc(all, func(x, y offsetRange) int { return cmp.Compare(x.from, y.from) })
 	for _, r := range all {

@@ -54,7 +54,7 @@ type Manifest struct {
 	ReadUnits     float64 `json:"read_units"`
 	Bytes         int64   `json:"bytes"` // of the files
 
-	// Erasures is how many the archive had when the copy began, or has had taken out since.
+	// Erasures is the number of the last erasure whose items the files lack.
 	Erasures int `json:"erasures,omitempty"`
 	// Revision names the revision that this manifest was read from. No stored manifest has it.
 	Revision string `json:"revision,omitempty"`

@@ -19,7 +19,8 @@ import (
 //	days ─▶ hours ─▶ files ─▶ lists of blocks ─▶ blocks ─▶ changes
 
 // filesAt yields the files that hold any of some offsets, and any of a window.
-func (a *Archive) filesAt(ctx context.Context, log []Extent, w Window, offsets offsetRanges) iter.Seq2[Extent, error] {
+// It reads so many indexes of each level at once.
+func (a *Archive) filesAt(ctx context.Context, log []Extent, w Window, offsets offsetRanges, requests int) iter.Seq2[Extent, error] {
 	wanted := func(extents []Extent) []Extent {
 		return slices.DeleteFunc(w.Select(extents), func(e Extent) bool { return !offsets.hasAny(e.Offset, e.End()) })
 	}
@@ -32,13 +33,13 @@ func (a *Archive) filesAt(ctx context.Context, log []Extent, w Window, offsets o
 	}
 	extents := seq.Of(wanted(log))
 	for range LevelBusyDay {
-		extents = prefetch.FlatMap(ctx, extents, LookupRequests, descend)
+		extents = prefetch.FlatMap(ctx, extents, requests, descend)
 	}
 	return extents
 }
 
-// SomeChanges yields about count of a log's changes, from so many places that are evenly spread.
-func (a *Archive) SomeChanges(ctx context.Context, log []Extent, count, places int64) iter.Seq2[Change, error] {
+// SampleChanges yields about count of a log's changes, from so many places that are evenly spread.
+func (a *Archive) SampleChanges(ctx context.Context, log []Extent, count, places int64) iter.Seq2[Change, error] {
 	var offsets offsetRanges
 	if len(log) > 0 {
 		first, end := log[0].Offset, log[len(log)-1].End()
@@ -52,11 +53,16 @@ func (a *Archive) SomeChanges(ctx context.Context, log []Extent, count, places i
 
 // changesAt yields a window's changes at some offsets, each valid until the next.
 func (a *Archive) changesAt(ctx context.Context, log []Extent, w Window, offsets offsetRanges) iter.Seq2[Change, error] {
-	pieces := prefetch.FlatMap(ctx, a.filesAt(ctx, log, w, offsets), LookupRequests, func(ctx context.Context, file Extent) ([]Piece, error) {
+	pieces := prefetch.FlatMap(ctx, a.filesAt(ctx, log, w, offsets, LookupRequests), LookupRequests, func(ctx context.Context, file Extent) ([]Piece, error) {
 		return a.piecesAt(ctx, file, offsets)
 	})
+	return a.changesIn(ctx, a.ReadPieces(ctx, pieces, readAhead), w, offsets)
+}
+
+// changesIn parses a window's changes at some offsets out of pieces that have been read.
+func (a *Archive) changesIn(ctx context.Context, pieces iter.Seq2[Piece, error], w Window, offsets offsetRanges) iter.Seq2[Change, error] {
 	return a.unlessErased(ctx, w, func(yield func(Change, error) bool) {
-		for piece, err := range a.ReadPieces(ctx, pieces, readAhead) {
+		for piece, err := range pieces {
 			if err != nil {
 				yield(Change{}, err)
 				return

@@ -48,9 +48,9 @@ func (h *Head) newestUsable() string {
 	return ""
 }
 
-// Retire moves the given finished and unfinished snapshots to h.Retired. So it
-// does with each extent from before cutoff that no remaining snapshot replays,
-// and then it drops the gaps that no longer matter. No offset changes.
+// Retire moves the given finished and unfinished snapshots to h.Retired, and with
+// them each extent from before cutoff that no remaining snapshot replays. Then it
+// drops the gaps that no longer matter. No offset changes.
 func (h *Head) Retire(now, cutoff time.Time, finished, unfinished []string) {
 	r := Retired{At: now.UTC(), Erased: h.Erased, Tidemark: h.Tidemark()}
 	needed := h.Next

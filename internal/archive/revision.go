@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -49,7 +50,7 @@ func HomeKey(key string) string {
 // WriteRevision stores a revision's manifest: that of m with some files replaced, by
 // their numbers. It returns the entry that points to it.
 func (a *Archive) WriteRevision(ctx context.Context, m Manifest, name string, replaced map[int]DataFile) (Snapshot, error) {
-	files := a.filesWith(ctx, m, func(f DataFile) DataFile {
+	files := a.editedFiles(ctx, m, func(f DataFile) DataFile {
 		if clean, found := replaced[f.Number]; found {
 			return clean
 		}
@@ -60,17 +61,13 @@ func (a *Archive) WriteRevision(ctx context.Context, m Manifest, name string, re
 	return a.overwriteManifest(ctx, revised, files, store.IfAbsent)
 }
 
-// filesWith yields a manifest's files as edit makes them, with the keys that a manifest gives them.
-func (a *Archive) filesWith(ctx context.Context, m Manifest, edit func(DataFile) DataFile) iter.Seq2[DataFile, error] {
-	return func(yield func(DataFile, error) bool) {
-		for f, err := range a.DataFiles(ctx, m) {
-			f = edit(f)
-			f.Key = strings.TrimPrefix(f.Key, m.Folder())
-			if !yield(f, err) {
-				return
-			}
-		}
-	}
+// editedFiles yields a manifest's files as edit makes them, with the keys that a manifest gives them.
+func (a *Archive) editedFiles(ctx context.Context, m Manifest, edit func(DataFile) DataFile) iter.Seq2[DataFile, error] {
+	return seq.Map(a.DataFiles(ctx, m), func(f DataFile) (DataFile, error) {
+		f = edit(f)
+		f.Key = strings.TrimPrefix(f.Key, m.Folder())
+		return f, nil
+	})
 }
 
 // overwriteManifest stores a manifest with the totals of its files, where its Revision says.
@@ -158,7 +155,7 @@ func (a *Archive) PutInPlace(ctx context.Context, m Manifest, isCurrent func() e
 	if err != nil {
 		return Snapshot{}, err
 	}
-	return a.overwriteManifest(ctx, home, a.filesWith(ctx, m, atHome), unchanged)
+	return a.overwriteManifest(ctx, home, a.editedFiles(ctx, m, atHome), unchanged)
 }
 
 func atHome(f DataFile) DataFile {

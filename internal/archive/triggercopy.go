@@ -5,19 +5,20 @@ import (
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
 // triggerCopy yields a window's captured changes, whatever the log holds. It is
 // for the changes inside a gap, where the shards' lineage may be lost. Each change
 // comes once and in its shard's order, but the shards are ordered only by time.
 func (a *Archive) triggerCopy(ctx context.Context, w Window) iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[Change, error], error) {
 		var shards []capturedShard
 		place := map[[2]string]int{}
 		for batch, err := range a.capturedSince(ctx, latest(w.From.Add(-time.Second), time.Time{})) {
 			if err != nil {
-				yield(Change{}, err)
-				return
+				return nil, err
 			}
 			shard := [2]string{batch.Stream, batch.Shard}
 			if w.touches(1, batch.Earliest, batch.Latest) {
@@ -29,8 +30,8 @@ func (a *Archive) triggerCopy(ctx context.Context, w Window) iter.Seq2[Change, e
 			}
 		}
 		slices.SortStableFunc(shards, func(x, y capturedShard) int { return x.began().Compare(y.began()) })
-		a.readShards(ctx, shards, 0, w)(yield)
-	}
+		return a.readShards(ctx, shards, 0, w), nil
+	})
 }
 
 func (shard capturedShard) began() time.Time {

@@ -25,14 +25,10 @@ type capturedShard struct {
 // unproven yields the captured changes that the log lacks: once each, parents
 // first, and by sequence number within a shard.
 func (a *Archive) unproven(ctx context.Context, h *Head, w Window) iter.Seq2[Change, error] {
-	return func(yield func(Change, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[Change, error], error) {
 		shards, err := a.unprovenShards(ctx, h)
-		if err != nil {
-			yield(Change{}, err)
-			return
-		}
-		a.readShards(ctx, shards, h.Next, w)(yield)
-	}
+		return a.readShards(ctx, shards, h.Next, w), err
+	})
 }
 
 // readShards yields a window's changes from one shard after another, and
@@ -119,17 +115,11 @@ func (a *Archive) unprovenShards(ctx context.Context, h *Head) ([]capturedShard,
 // capturedSince lists the batches with a change after t. Its requests grow
 // with the time since t, and not with the history before it.
 func (a *Archive) capturedSince(ctx context.Context, t time.Time) iter.Seq2[Captured, error] {
-	return func(yield func(Captured, error) bool) {
-		after := ""
-		if !t.IsZero() {
-			after = CapturedPrefix + t.UTC().Format(hourFolder)
-		}
-		for o, err := range a.Store.ListAfter(ctx, CapturedPrefix, after) {
-			if batch, ok := ParseCaptured(o.Key); (err != nil || ok && batch.Latest.After(t)) && !yield(batch, err) {
-				return
-			}
-		}
+	after := ""
+	if !t.IsZero() {
+		after = CapturedPrefix + t.UTC().Format(hourFolder)
 	}
+	return seq.Filter(batchesIn(a.Store.ListAfter(ctx, CapturedPrefix, after)), func(batch Captured) bool { return batch.Latest.After(t) })
 }
 
 // readShard merges a shard's batches, which may overlap in any way, and may
@@ -172,15 +162,5 @@ func (a *Archive) loadCaptured(ctx context.Context, batch Captured) ([]change.Re
 	if err != nil {
 		return nil, err
 	}
-	var all []change.Record
-	for r, err := range lines {
-		if err == nil {
-			r, err = change.Parse(bytes.Clone(r.JSON))
-		}
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, r)
-	}
-	return all, nil
+	return seq.Collect(seq.Map(lines, func(r change.Record) (change.Record, error) { return change.Parse(bytes.Clone(r.JSON)) }))
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive/keyindex"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/change"
 )
@@ -72,15 +73,7 @@ func (w *ChangeWriter) addLine() {
 // addFile appends the whole of a fetched file of the log.
 func (w *ChangeWriter) addFile(e Extent, file datafile.Loaded) error {
 	w.note(e.Earliest, e.Latest, e.Shards...)
-	for line, err := range file.Lines() {
-		if err == nil {
-			err = w.copyLine(line)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return seq.Each(file.Lines(), w.copyLine)
 }
 
 // copyLine appends a stored line.

@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodbstreams"
 
+	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
@@ -38,6 +39,15 @@ type Env struct {
 
 // ErrDeclined reports that the user did not agree to a job.
 var ErrDeclined = fault.Usagef("not confirmed, so nothing was changed; --yes goes ahead without asking")
+
+// OpenArchive opens the archive, with its warnings going to the job's log.
+func (e Env) OpenArchive(ctx context.Context) (*archive.Archive, error) {
+	a, err := archive.Open(ctx, e.Archive)
+	if err == nil {
+		a.Log = e.Log
+	}
+	return a, err
+}
 
 // Progress reports a unit's count between the ends of its steps.
 func (e Env) Progress(unit Unit, items int64) {

@@ -18,7 +18,6 @@ package keyindex
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -101,6 +100,11 @@ type Anchor struct {
 	SHA256 string    `json:"sha256"`
 }
 
+// Equal reports whether two anchors are one file.
+func (a Anchor) Equal(other Anchor) bool {
+	return a.SHA256 == other.SHA256 && a.Proven.Equal(other.Proven)
+}
+
 // Count returns how many entries the run has.
 func (r Run) Count() int64 { return r.To - r.From }
 
@@ -132,11 +136,7 @@ type Catalog struct {
 
 // Catalog reads the catalog. Without one, the index is empty.
 func (x Index) Catalog(ctx context.Context) (Catalog, error) {
-	c, err := store.Load[Catalog](ctx, x.Store, CatalogName)
-	if errors.Is(err, store.ErrNotFound) {
-		return c, nil
-	}
-	return c, err
+	return store.LoadOrZero[Catalog](ctx, x.Store, CatalogName)
 }
 
 // FirstHole returns the first offsets that no run covers, of those from one up
@@ -199,7 +199,7 @@ func (x Index) Reanchor(ctx context.Context, old, next Anchor) error {
 	return x.update(ctx, func(c *Catalog) {
 		for _, runs := range [][]Run{c.Runs, c.Folds} {
 			for i, r := range runs {
-				if r.Last.SHA256 == old.SHA256 && r.Last.Proven.Equal(old.Proven) {
+				if r.Last.Equal(old) {
 					runs[i].Last = next
 				}
 			}

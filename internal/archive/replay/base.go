@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -48,13 +49,8 @@ func (s Source) pieces(ctx context.Context, a *archive.Archive, from, to int) it
 	if targets, _ := s.Items.Targets(); s.looksUp() {
 		return a.SnapshotPieces(ctx, s.Snapshot, targets)
 	}
-	return func(yield func(archive.Piece, error) bool) {
-		for f, err := range a.SomeDataFiles(ctx, s.Snapshot, archive.FileChoice{From: from, To: to, Range: s.Keys()}) {
-			if !yield(archive.Piece{File: f.File}, err) {
-				return
-			}
-		}
-	}
+	files := a.SomeDataFiles(ctx, s.Snapshot, archive.FileChoice{From: from, To: to, Range: s.Keys()})
+	return seq.Map(files, func(f archive.DataFile) (archive.Piece, error) { return archive.Piece{File: f.File}, nil })
 }
 
 // SnapshotFiles returns the files of the snapshot of which any part is read.
@@ -73,16 +69,16 @@ func (s Source) SnapshotItems(ctx context.Context, a *archive.Archive) iter.Seq2
 	return s.snapshotItems(ctx, a, 0, s.snapshotParts(), new(Keys))
 }
 
-// snapshotItems yields the selected items of some of the snapshot's parts, but for
+// snapshotItems yields the selected items of some of the snapshot's parts, except
 // those whose keys are overridden. Each is valid until the next.
 func (s Source) snapshotItems(ctx context.Context, a *archive.Archive, from, to int, overridden *Keys) iter.Seq2[item.Item, error] {
-	// An extract's items may lack the key, which matters only if it is needed.
 	return func(yield func(item.Item, error) bool) {
 		isHidden, err := hiddenIn(ctx, a, s.Snapshot)
 		if err != nil {
 			yield(nil, err)
 			return
 		}
+		// An extract's items may lack the key, which matters only if it is needed.
 		needsKey := !overridden.Empty() || !s.Items.AllKeys() || isHidden != nil
 		var id []byte
 		for it, err := range itemsIn(ctx, a, s.pieces(ctx, a, from, to)) {
@@ -158,9 +154,9 @@ func itemIn(line []byte) (_ item.Item, isItem bool) {
 	return it, opened && closed
 }
 
-// Describes reports whether an index is true of a file: its blocks hold all the
+// IndexMatches reports whether a block index is right for a file: its blocks hold all the
 // file's items, and each ends at the position that the index says.
-func Describes(index archive.BlockIndex, file datafile.Loaded, key item.Schema) bool {
+func IndexMatches(index archive.BlockIndex, file datafile.Loaded, key item.Schema) bool {
 	var count, end int64
 	for _, block := range index.Blocks {
 		data, sound := block.In(file.Data, 0)

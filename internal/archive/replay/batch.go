@@ -92,7 +92,8 @@ func (b *batcher) add(lines []byte) (goOn bool) {
 		end := lineAfter(lines, datafile.BlockBytes-len(b.lines)-1)
 		b.lines, lines = append(b.lines, lines[:end]...), lines[end:]
 		goOn = b.emit(b.lines, len(lines))
-		if b.lines = b.lines[:0]; !goOn {
+		b.lines = b.lines[:0]
+		if !goOn {
 			return false
 		}
 	}

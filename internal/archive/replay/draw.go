@@ -23,25 +23,19 @@ func Draw(ctx context.Context, a *archive.Archive, m archive.Manifest, random *r
 		}
 		chosen = a.PiecesAt(ctx, m, items)
 	}
-	return func(yield func(item.Item, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[item.Item, error], error) {
 		isHidden, err := hiddenIn(ctx, a, m)
 		if err != nil {
-			yield(nil, err)
-			return
+			return nil, err
 		}
-		var pieces []archive.Piece
+		pieces, err := seq.Collect(chosen)
 		var count int64
-		for piece, err := range chosen {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			pieces, count = append(pieces, piece), count+piece.Count()
+		for _, piece := range pieces {
+			count += piece.Count()
 		}
-		for it, err := range itemsIn(ctx, a, seq.Of(pieces)) {
-			if (err != nil || random.Int64N(count) < int64(n) && (isHidden == nil || !isHidden(it.Item))) && !yield(it.Item, err) {
-				return
-			}
-		}
-	}
+		drawn := seq.Filter(itemsIn(ctx, a, seq.Of(pieces)), func(it located) bool {
+			return random.Int64N(count) < int64(n) && (isHidden == nil || !isHidden(it.Item))
+		})
+		return seq.Map(drawn, func(it located) (item.Item, error) { return it.Item, nil }), err
+	})
 }

@@ -2,9 +2,9 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"iter"
-	"slices"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
@@ -92,10 +92,8 @@ func Clean(erasures *archive.Erasures, key item.Schema, m archive.Manifest, f ar
 	blocks.finish()
 	clean.Count = w.Lines()
 	data, err := w.Finish(nil) // the cursor was needed only to resume the scan
-	if clean.Data = slices.Clone(data); failure != nil {
-		err = failure
-	}
-	return clean, true, err
+	clean.Data = data
+	return clean, true, cmp.Or(failure, err)
 }
 
 // endBlock also narrows the range, whose ends may be the hashes of erased partitions.

@@ -7,7 +7,6 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -15,6 +14,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/pkg/item"
@@ -136,38 +136,35 @@ func (s State) Open(ctx context.Context, a *archive.Archive) (t *Table, err erro
 
 func (t *Table) sortEntries(ctx context.Context) error {
 	var key, value []byte
-	for entry, err := range t.state.Unordered().entries(ctx, t.archive) {
-		if err == nil {
-			key, err = entry.AppendPosition(key[:0], t.archive.Key)
-		}
-		if err == nil {
-			value = entry.AppendPast(value[:0], t.state.Plan)
-			err = t.sorted.Add(key, value)
-		}
-		if err != nil {
+	add := func(entry Entry) (err error) {
+		if key, err = entry.AppendPosition(key[:0], t.archive.Key); err != nil {
 			return err
 		}
+		value = entry.AppendPast(value[:0], t.state.Plan)
+		return t.sorted.Add(key, value)
 	}
-	return nil
+	source := t.state.Unordered()
+	if err := seq.Each(source.SnapshotItems(ctx, t.archive), func(it item.Item) error { return add(Entry{Item: it}) }); err != nil {
+		return err
+	}
+	var change archive.Change // one variable, so that no change escapes to the heap
+	return seq.Each(source.changes(ctx, t.archive), func(c archive.Change) error {
+		change = c
+		return add(Entry{Change: &change})
+	})
 }
 
 func (t *Table) sortEffects(ctx context.Context) error {
 	hasher := Hasher{Key: t.archive.Key}
 	var digest Digest
 	var effect []byte
-	for c, err := range t.state.Source().changes(ctx, t.archive) {
-		if err == nil {
-			digest, err = hasher.OfChange(c)
-		}
-		if err == nil {
-			effect = AppendEffect(effect[:0], t.state.Plan, c)
-			err = t.sorted.Add(digest[:], effect)
-		}
-		if err != nil {
+	return seq.Each(t.state.Source().changes(ctx, t.archive), func(c archive.Change) (err error) {
+		if digest, err = hasher.OfChange(c); err != nil {
 			return err
 		}
-	}
-	return nil
+		effect = AppendEffect(effect[:0], t.state.Plan, c)
+		return t.sorted.Add(digest[:], effect)
+	})
 }
 
 func (t *Table) findOverridden() error {
@@ -207,36 +204,15 @@ func (t *Table) Items(ctx context.Context) iter.Seq2[item.Item, error] {
 }
 
 func (t *Table) merged(ctx context.Context) iter.Seq2[item.Item, error] {
-	return ItemsOf(t.state.Manifest.Folder(), func(yield func([]byte, error) bool) {
-		for batch, err := range t.state.Merge(ctx, t.archive, t.state.Source().Keys(), Cursor{}, t.sorted.All()) {
-			if !yield(batch.Lines, cmp.Or(err, ctx.Err())) {
-				return
-			}
-		}
-	})
+	batches := t.state.Merge(ctx, t.archive, t.state.Source().Keys(), Cursor{}, t.sorted.All())
+	return ItemsOf(t.state.Manifest.Folder(), seq.Map(batches, func(b Batch) ([]byte, error) { return b.Lines, ctx.Err() }))
 }
 
 func (t *Table) overlaid(ctx context.Context) iter.Seq2[item.Item, error] {
-	return func(yield func(item.Item, error) bool) {
-		source := t.state.Source()
-		for it, err := range source.snapshotItems(ctx, t.archive, 0, source.snapshotParts(), &t.overridden) {
-			if !yield(it, err) || err != nil {
-				return
-			}
-		}
-		for last, err := range t.sorted.Last() {
-			if err == nil {
-				err = ctx.Err()
-			}
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if it := Effect(last.Value).Item(); len(it) > 0 && !yield(it, nil) {
-				return
-			}
-		}
-	}
+	source := t.state.Source()
+	unchanged := source.snapshotItems(ctx, t.archive, 0, source.snapshotParts(), &t.overridden)
+	changed := seq.Map(t.sorted.Last(), func(last extsort.Record) (item.Item, error) { return Effect(last.Value).Item(), ctx.Err() })
+	return seq.Concat(unchanged, seq.Filter(changed, func(it item.Item) bool { return len(it) > 0 }))
 }
 
 // Close frees the table's temporary files.

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
@@ -95,7 +96,7 @@ func (s Source) snapshotParts() int {
 // Keys returns the range in which the selected keys lie.
 func (s Source) Keys() archive.KeyRange { return archive.KeyRange{Last: s.Items.LastHash()} }
 
-// Share returns about how much of a quantity, such as the snapshot's bytes, falls into that range.
+// Share returns about how much of a quantity, such as the snapshot's bytes, falls into [Source.Keys].
 func (s Source) Share(whole int64) int64 {
 	return int64(float64(whole) * (float64(s.Keys().Last) / float64(archive.AllKeys.Last)))
 }
@@ -130,13 +131,7 @@ func (s Source) Read(ctx context.Context, a *archive.Archive, part int, from int
 	if part >= s.snapshotParts() {
 		return s.readLog(ctx, a, part-s.snapshotParts(), from)
 	}
-	return func(yield func(Entry, error) bool) {
-		for it, err := range s.snapshotItems(ctx, a, part, part+1, new(Keys)) {
-			if !yield(Entry{Item: it}, err) {
-				return
-			}
-		}
-	}
+	return seq.Map(s.snapshotItems(ctx, a, part, part+1, new(Keys)), func(it item.Item) (Entry, error) { return Entry{Item: it}, nil })
 }
 
 func (s Source) readLog(ctx context.Context, a *archive.Archive, part int, from int64) iter.Seq2[Entry, error] {
@@ -203,22 +198,4 @@ func (s Source) changes(ctx context.Context, a *archive.Archive) iter.Seq2[archi
 	}
 	h.Log = s.Log
 	return a.Follow(ctx, &h, s.Window, s.Items, s.unproven != nil)
-}
-
-// entries yields all the snapshot's items and all the changes in one pass.
-func (s Source) entries(ctx context.Context, a *archive.Archive) iter.Seq2[Entry, error] {
-	return func(yield func(Entry, error) bool) {
-		for it, err := range s.SnapshotItems(ctx, a) {
-			if !yield(Entry{Item: it}, err) || err != nil {
-				return
-			}
-		}
-		var change archive.Change
-		var err error
-		for change, err = range s.changes(ctx, a) {
-			if !yield(Entry{Change: &change}, err) {
-				return
-			}
-		}
-	}
 }

@@ -28,7 +28,7 @@ func (s Source) Vocabulary(ctx context.Context, a *archive.Archive) *selection.V
 		words.Add(it)
 		count++
 	}
-	for c, err := range a.SomeChanges(ctx, s.Window.Select(s.Log), sampled, sampledPlaces) {
+	for c, err := range a.SampleChanges(ctx, s.Window.Select(s.Log), sampled, sampledPlaces) {
 		if err != nil {
 			break
 		}

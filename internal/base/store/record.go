@@ -62,6 +62,15 @@ func Load[T any](ctx context.Context, s Store, key string) (T, error) {
 	return value, err
 }
 
+// LoadOrZero is Load for a record that need not exist. A missing one is T's zero value.
+func LoadOrZero[T any](ctx context.Context, s Store, key string) (T, error) {
+	value, err := Load[T](ctx, s, key)
+	if errors.Is(err, ErrNotFound) {
+		return value, nil
+	}
+	return value, err
+}
+
 // Save writes a record over whatever stands at key.
 func Save(ctx context.Context, s Store, key string, value any) error {
 	data, err := Seal(value)

@@ -86,5 +86,19 @@ func Create(ctx context.Context, s Store, key string, data []byte) error {
 	return nil
 }
 
+// KeySet returns the keys that begin with any of some prefixes.
+func KeySet(ctx context.Context, s Store, prefixes ...string) (map[string]bool, error) {
+	keys := map[string]bool{}
+	for _, prefix := range prefixes {
+		for o, err := range s.List(ctx, prefix) {
+			if err != nil {
+				return nil, err
+			}
+			keys[o.Key] = true
+		}
+	}
+	return keys, nil
+}
+
 // Locate names an object the way a user would find it.
 func Locate(s Store, key string) string { return s.String() + "/" + key }

@@ -30,11 +30,10 @@ func (a Area) Gather(ctx context.Context, l Layout, r archive.KeyRange, from []b
 
 // gather merges a range of one group of the runs that a pass has made. Pass 0 is the reading.
 func (a Area) gather(ctx context.Context, l Layout, pass, group int, r archive.KeyRange, from []byte) iter.Seq2[extsort.Record, error] {
-	return func(yield func(extsort.Record, error) bool) {
+	return seq.Lazy(func() (iter.Seq2[extsort.Record, error], error) {
 		runs, err := a.runs(ctx, l, pass, group, r)
 		if err != nil {
-			yield(extsort.Record{}, err)
-			return
+			return nil, err
 		}
 		var readers []extsort.Reader
 		var opening errgroup.Group
@@ -45,11 +44,10 @@ func (a Area) gather(ctx context.Context, l Layout, pass, group int, r archive.K
 			opening.Go(reader.fetch)
 		}
 		if err := opening.Wait(); err != nil {
-			yield(extsort.Record{}, err)
-			return
+			return nil, err
 		}
-		a.reduced(extsort.Merge(readers))(yield)
-	}
+		return a.reduced(extsort.Merge(readers)), nil
+	})
 }
 
 func (a Area) reduced(records iter.Seq2[extsort.Record, error]) iter.Seq2[extsort.Record, error] {
@@ -104,15 +102,15 @@ func (a Area) findRead(ctx context.Context, from runPlace, runs [][]object) erro
 	return fmt.Errorf("%s lacks %d of the runs that were read; start the job again", a.Store, len(runs))
 }
 
-// merged is how far a unit of a pass has come. It may be in the middle of a key.
-type merged struct {
+// mergePlace is how far a unit of a pass has come. It may be in the middle of a key.
+type mergePlace struct {
 	Key     []byte `json:"key,omitempty"`
 	OfKey   int64  `json:"of_key,omitempty"` // how many of that key's records are stored
 	Records int64  `json:"records"`
 }
 
-func (a Area) pass(l Layout, pass int) job.Outputs[merged, object] {
-	return job.Outputs[merged, object]{Store: store.Sub(a.Store, fmt.Sprint("pass-", pass)), Units: l.runsAfter(pass) * l.rangesIn(pass)}
+func (a Area) pass(l Layout, pass int) job.Outputs[mergePlace, object] {
+	return job.Outputs[mergePlace, object]{Store: store.Sub(a.Store, fmt.Sprint("pass-", pass)), Units: l.runsAfter(pass) * l.rangesIn(pass)}
 }
 
 // IsMerge reports whether a phase is one of the passes.
@@ -141,7 +139,7 @@ func (a Area) Merge(ctx context.Context, unit job.Unit, goOn func(records int64)
 	return job.Cursor{Done: outputs.Done, Items: outputs.At.Records}, err
 }
 
-func (a Area) storeMerged(ctx context.Context, l Layout, records iter.Seq2[extsort.Record, error], outputs *job.UnitOutputs[merged, object], goOn func(int64) bool) error {
+func (a Area) storeMerged(ctx context.Context, l Layout, records iter.Seq2[extsort.Record, error], outputs *job.UnitOutputs[mergePlace, object], goOn func(int64) bool) error {
 	var w objectWriter
 	at, skip := outputs.At, outputs.At.OfKey
 	at.Key = slices.Clone(at.Key)

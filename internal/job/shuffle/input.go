@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -39,27 +40,21 @@ type Record struct {
 // follows a crash fetches again only what was being read.
 func FromArchive(a *archive.Archive, source replay.Source, fill func(replay.Entry, *Record) error) Input {
 	return func(ctx context.Context, part int, after item.Item) iter.Seq2[Record, error] {
-		return func(yield func(Record, error) bool) {
+		return seq.Lazy(func() (iter.Seq2[Record, error], error) {
 			from, err := parseOffset(after)
-			if err != nil {
-				yield(Record{}, err)
-				return
-			}
 			var r Record
-			for entry, err := range source.Read(ctx, a, part, from) {
+			return seq.Map(source.Read(ctx, a, part, from), func(entry replay.Entry) (_ Record, err error) {
 				r = Record{Key: r.Key[:0], Value: r.Value[:0], Bookmark: r.Bookmark[:0], Pause: entry.Pause()}
 				if entry.Item == nil {
 					r.Bookmark = strconv.AppendInt(r.Bookmark, entry.Next, 10)
 					r.ReadOn = true
 				}
-				if err == nil && !r.Pause {
+				if !r.Pause {
 					err = fill(entry, &r)
 				}
-				if !yield(r, err) || err != nil {
-					return
-				}
-			}
-		}
+				return r, err
+			}), err
+		})
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
-// read is a place in a reader's input.
-type read struct {
+// readerPlace is a place in a reader's input.
+type readerPlace struct {
 	Part     int       `json:"part"`
 	Bookmark item.Item `json:"bookmark,omitempty"`
 	Skip     int64     `json:"skip,omitempty"` // records after Bookmark, or after the part's start
@@ -21,8 +21,8 @@ type read struct {
 
 // readers has the count of readers in its name, so that a release which divides the
 // input otherwise starts afresh.
-func (a Area) readers() job.Outputs[read, object] {
-	return job.Outputs[read, object]{Store: store.Sub(a.Store, fmt.Sprint("readers-", a.Readers())), Units: a.Readers()}
+func (a Area) readers() job.Outputs[readerPlace, object] {
+	return job.Outputs[readerPlace, object]{Store: store.Sub(a.Store, fmt.Sprint("readers-", a.Readers())), Units: a.Readers()}
 }
 
 func (a Area) firstPart(reader int) int { return reader * a.Parts / a.Readers() }
@@ -41,10 +41,10 @@ func (a Area) Scatter(ctx context.Context, reader int, input Input, goOn func(re
 
 type scatter struct {
 	Area
-	outputs *job.UnitOutputs[read, object]
+	outputs *job.UnitOutputs[readerPlace, object]
 	goOn    func(int64) bool
 
-	at     read
+	at     readerPlace
 	held   *extsort.Sorter // never reaches its limit, and so never the disk
 	writer objectWriter
 }
@@ -54,7 +54,7 @@ func (s *scatter) readParts(ctx context.Context, input Input, end int) error {
 		if stopped, err := s.readPart(ctx, input); stopped || err != nil {
 			return err
 		}
-		s.at = read{Part: s.at.Part + 1, Records: s.at.Records}
+		s.at = readerPlace{Part: s.at.Part + 1, Records: s.at.Records}
 		if s.at.Part < end && !s.goOn(s.at.Records) {
 			_, err := s.checkpoint(ctx)
 			return err

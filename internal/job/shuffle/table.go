@@ -35,7 +35,7 @@ type Table struct {
 }
 
 func (t Table) shuffles() bool {
-	hasErased := t.State.Manifest.Erasures < t.State.Erasures // which only a copy would not leave out
+	hasErased := t.State.Manifest.Erasures < t.State.Erasures // replay.Copy would not leave them out
 	return len(t.State.Starts) > 0 || !t.State.Items.AllKeys() || hasErased || !t.AnyOrder && !t.State.Manifest.InKeyOrder()
 }
 

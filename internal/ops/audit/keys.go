@@ -32,9 +32,8 @@ func (j audit) indexThenEnd(ctx context.Context, id string, r pass) (job.Next, e
 // index works on the key index until a time, and reports whether to leave it at
 // that. A failure here is no failure of the audit: lookups only read more.
 func (j audit) index(ctx context.Context, until time.Time) (over bool) {
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	if err == nil {
-		a.Log = j.Log
 		indexer := archive.Indexer{Archive: a, Since: j.Clock.Now().Add(-indexReach)}
 		over, err = indexer.Step(ctx, func() bool { return !j.Clock.Now().Before(until) })
 	}

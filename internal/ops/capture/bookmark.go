@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
@@ -32,11 +31,7 @@ type Bookmark struct {
 
 // LoadBookmark returns a shard's bookmark, which is zero if it has none.
 func LoadBookmark(ctx context.Context, s store.Store, stream, shard string) (Bookmark, error) {
-	b, err := store.Load[Bookmark](ctx, s, archive.BookmarkKey(stream, shard))
-	if errors.Is(err, store.ErrNotFound) {
-		return Bookmark{}, nil
-	}
-	return b, err
+	return store.LoadOrZero[Bookmark](ctx, s, archive.BookmarkKey(stream, shard))
 }
 
 // advance moves a shard's bookmark forward to a batch that has been stored, if

@@ -46,8 +46,8 @@ type Failure struct {
 }
 
 // Handle stores a batch with one write, and a second if the shard's bookmark is
-// due. It returns an error only
-// where no sequence number can be named, or where a person has to act.
+// due. It returns an error only where no sequence number can be named, or where a
+// person has to act.
 func (t *Trigger) Handle(ctx context.Context, event []byte) (Response, error) {
 	response := Response{Failures: []Failure{}}
 	batch, err := ParseBatch(event)

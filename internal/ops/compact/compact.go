@@ -86,7 +86,7 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 	if r.Concurrency < 0 {
 		return job.Next{}, fault.Usagef(`input field "concurrency" takes a number from 1 up`)
 	}
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	if err != nil {
 		return job.Next{}, err
 	}
@@ -94,7 +94,6 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 	if _, _, err := job.Begin(ctx, j.State(id), spec, func() (plan, error) { return j.makePlan(ctx, a, id, r.Fresh) }); err != nil {
 		return job.Next{}, err
 	}
-	a.Log = j.Log
 	phase := &job.Phase{Job: Name, ID: id, Name: indexing, Units: 1, Concurrency: 1, Data: request}
 	return job.Next{Phase: phase}, archive.Indexer{Archive: a}.DropIncomplete(ctx)
 }
@@ -102,7 +101,6 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 // index advances the key index. A damaged file of the log does not stop the
 // compaction here: it may be older than anything that is merged in.
 func (j Job) index(ctx context.Context, a *archive.Archive, until time.Time) (job.Cursor, error) {
-	a.Log = j.Log
 	done, err := archive.Indexer{Archive: a}.Step(ctx, func() bool { return !j.Clock.Now().Before(until) })
 	if errors.Is(err, fault.Damage) {
 		j.Log.WarnContext(ctx, "the key index was not brought up to date", "error", err)
@@ -177,7 +175,7 @@ func (j Job) open(ctx context.Context, id string) (r *run, err error) {
 	if r.plan, err = job.LoadPlan[plan](ctx, r.state); err != nil {
 		return nil, fmt.Errorf("the plan of job %s: %w", id, err)
 	}
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	r.table = shuffle.Table{Env: j.Env, Archive: a, State: r.State, Work: store.Sub(r.state, "work"), Sizes: j.Sizes}
 	return r, err
 }
@@ -209,7 +207,7 @@ func (r *run) commit(ctx context.Context, units int) (job.Next, error) {
 		return job.Next{}, err
 	}
 	m.Items, m.Bytes, m.TotalSegments = totals.Items, totals.Bytes, units
-	m, err = a.CommitCompaction(ctx, m, archive.Present(ctx, store.Sub(a.Store, m.Folder()), files), r.Rewinds, r.table.Env.Clock.Now())
+	m, err = a.CommitCompaction(ctx, m, archive.CheckedFiles(ctx, store.Sub(a.Store, m.Folder()), files), r.Rewinds, r.table.Env.Clock.Now())
 	switch {
 	case errors.Is(err, archive.ErrOutdated):
 		return r.conclude(ctx, r.result(Outdated, m))

@@ -132,8 +132,9 @@ func (j *Job) Fail(ctx context.Context, phase job.Phase, _ string) (job.Next, er
 	} else if err != nil {
 		return job.Next{}, err
 	}
-	_, err = store.Load[staged](ctx, r.work, stagedKey)
-	switch untouched := errors.Is(err, store.ErrNotFound) && phase.Name != writing; {
+	_, err = r.staged(ctx)
+	untouched := errors.Is(err, store.ErrNotFound) && phase.Name != writing
+	switch {
 	case untouched || r.DryRun || phase.Name == creating:
 		return job.Next{}, r.discard(ctx, jl)
 	case jl == nil:

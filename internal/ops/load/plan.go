@@ -129,7 +129,7 @@ func (j *Job) Plan(ctx context.Context, id string, request json.RawMessage) (job
 	if err := j.beginJournal(ctx, r); err != nil {
 		return job.Next{}, err
 	}
-	s, err := store.Load[staged](ctx, r.work, stagedKey)
+	s, err := r.staged(ctx)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return j.stage(ctx, r)

@@ -7,9 +7,9 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
@@ -36,22 +36,15 @@ func appendKey(dst []byte, key item.Schema, it item.Item) ([]byte, error) {
 // Records makes a record of each value. fill gets a record whose Value is empty,
 // appends to it, and returns an item that has the record's key.
 func Records[T any](values iter.Seq2[T, error], key item.Schema, fill func(T, *shuffle.Record) (item.Item, error)) iter.Seq2[shuffle.Record, error] {
-	return func(yield func(shuffle.Record, error) bool) {
-		var r shuffle.Record
-		for value, err := range values {
-			var keyed item.Item
-			r.Value = r.Value[:0]
-			if err == nil {
-				keyed, err = fill(value, &r)
-			}
-			if err == nil {
-				r.Key, err = appendKey(r.Key[:0], key, keyed)
-			}
-			if !yield(r, err) || err != nil {
-				return
-			}
+	var r shuffle.Record
+	return seq.Map(values, func(value T) (shuffle.Record, error) {
+		r.Value = r.Value[:0]
+		keyed, err := fill(value, &r)
+		if err == nil {
+			r.Key, err = appendKey(r.Key[:0], key, keyed)
 		}
-	}
+		return r, err
+	})
 }
 
 // ArchiveRecords is Input.Read for a part of an archive's files. The function
@@ -59,7 +52,7 @@ func Records[T any](values iter.Seq2[T, error], key item.Schema, fill func(T, *s
 func ArchiveRecords(ctx context.Context, env job.Env, source replay.Source, key item.Schema, part int, after item.Item,
 	appendValue func([]byte, replay.Entry) ([]byte, error),
 ) iter.Seq2[shuffle.Record, error] {
-	a, err := openArchive(ctx, env)
+	a, err := env.OpenArchive(ctx)
 	if err != nil {
 		return func(yield func(shuffle.Record, error) bool) { yield(shuffle.Record{}, err) }
 	}
@@ -71,18 +64,9 @@ func ArchiveRecords(ctx context.Context, env job.Env, source replay.Source, key 
 	})(ctx, part, after)
 }
 
-// openArchive opens the archive that an input reads.
-func openArchive(ctx context.Context, env job.Env) (*archive.Archive, error) {
-	a, err := archive.Open(ctx, env.Archive)
-	if err == nil {
-		a.Log = env.Log
-	}
-	return a, err
-}
-
 // Vocabulary is [replay.Source.Vocabulary] for an input's review.
 func Vocabulary(ctx context.Context, env job.Env, source replay.Source) *selection.Vocabulary {
-	a, err := openArchive(ctx, env)
+	a, err := env.OpenArchive(ctx)
 	if err != nil {
 		return selection.NewVocabulary(item.Schema{})
 	}

@@ -16,7 +16,7 @@ import (
 // Tallier is a Fold that counts things for its input's review.
 type Tallier interface{ Tally() job.Tally }
 
-// Reviewer is an Input that has a last word, once all its keys are folded and
+// Reviewer is an Input that checks its writes as a whole, once all its keys are folded and
 // before anything is written. An error ends the job, and leaves nothing behind.
 type Reviewer interface {
 	Review(ctx context.Context, env job.Env, tally job.Tally) (warnings []string, err error)

@@ -161,7 +161,7 @@ func (s *sorter) endKey(ctx context.Context) error {
 		s.Expired++
 	}
 	s.Needs.Add(writer.Usage{ReadUnits: writer.ReadUnits(size), WriteUnits: max(1, price.WriteUnits(size))})
-	if s.chunk, err = (sized{w, size}).append(s.chunk); err != nil {
+	if s.chunk, err = (sizedWrite{w, size}).append(s.chunk); err != nil {
 		return err
 	}
 	s.inChunk++
@@ -233,13 +233,13 @@ func (c *Counts) made(it item.Item, size int) {
 	c.Bytes += int64(size)
 }
 
-// sized is a write as a chunk holds it.
-type sized struct {
+// sizedWrite is a write as a chunk holds it.
+type sizedWrite struct {
 	Write
 	size int
 }
 
-func (w sized) append(chunk []byte) (_ []byte, err error) {
+func (w sizedWrite) append(chunk []byte) (_ []byte, err error) {
 	var only, conflict []byte
 	if len(w.Only) > 0 {
 		only, err = json.Marshal(w.Only)
@@ -252,7 +252,7 @@ func (w sized) append(chunk []byte) (_ []byte, err error) {
 	return shuffle.Pack(chunk, w.Key, w.Item, w.Expect, only, conflict, sizeAndCounter), err
 }
 
-func parseChunk(chunk []byte) (writes []sized, err error) {
+func parseChunk(chunk []byte) (writes []sizedWrite, err error) {
 	for len(chunk) > 0 {
 		var key, it, expect, only, conflict, last []byte
 		chunk = shuffle.Unpack(chunk, &key, &it, &expect, &only, &conflict, &last)
@@ -262,7 +262,7 @@ func parseChunk(chunk []byte) (writes []sized, err error) {
 				return nil, err
 			}
 		}
-		writes = append(writes, sized{w, int(binary.BigEndian.Uint32(last))})
+		writes = append(writes, sizedWrite{w, int(binary.BigEndian.Uint32(last))})
 	}
 	return writes, nil
 }

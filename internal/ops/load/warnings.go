@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/writer"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -69,16 +70,9 @@ func (r *run) read(ctx context.Context, env job.Env, reads writer.Pacer, part in
 	}
 }
 
-func (r *run) warnings(ctx context.Context) (texts []string, _ error) {
-	for o, err := range r.work.List(ctx, warningsFolder) {
-		if err != nil {
-			return nil, err
-		}
+func (r *run) warnings(ctx context.Context) ([]string, error) {
+	return seq.Collect(seq.Map(r.work.List(ctx, warningsFolder), func(o store.Object) (string, error) {
 		warning, err := store.Load[storedWarning](ctx, r.work, o.Key)
-		if err != nil {
-			return nil, err
-		}
-		texts = append(texts, warning.Text)
-	}
-	return texts, nil
+		return warning.Text, err
+	}))
 }

@@ -79,7 +79,7 @@ func (j *Job) write(ctx context.Context, r *run, unit job.Unit, until time.Time)
 func (j *Job) join(ctx context.Context, r *run, unit job.Unit, first bool) (u unitWriter, leave func(context.Context, bool, time.Time), err error) {
 	u = unitWriter{run: r, number: unit.Number}
 	if r.plan.Erasures != nil {
-		if u.archive, err = openArchive(ctx, j.env); err != nil {
+		if u.archive, err = j.env.OpenArchive(ctx); err != nil {
 			return u, nil, err
 		}
 	}
@@ -124,12 +124,12 @@ type writeQueue struct {
 	bucket *int
 	chunks []string
 	name   string
-	writes []sized
+	writes []sizedWrite
 }
 
 // seek returns the writes of the chunk that p is in, or nil after the last one. It
 // moves p past any bucket that has no more.
-func (q *writeQueue) seek(ctx context.Context, p *progress) (_ []sized, err error) {
+func (q *writeQueue) seek(ctx context.Context, p *progress) (_ []sizedWrite, err error) {
 	for ; p.Bucket < max(1, q.staged.Buckets); p.Bucket, p.Chunk = p.Bucket+1, 0 {
 		if q.bucket == nil || *q.bucket != p.Bucket {
 			if q.chunks, err = q.chunksOf(ctx, q.staged, p.Bucket, q.unit); err != nil {
@@ -144,7 +144,7 @@ func (q *writeQueue) seek(ctx context.Context, p *progress) (_ []sized, err erro
 	return nil, nil
 }
 
-func (q *writeQueue) load(ctx context.Context, name string) ([]sized, error) {
+func (q *writeQueue) load(ctx context.Context, name string) ([]sizedWrite, error) {
 	if name == q.name {
 		return q.writes, nil
 	}
@@ -159,7 +159,7 @@ func (q *writeQueue) load(ctx context.Context, name string) ([]sized, error) {
 // writeBatch deals with the first few writes, and returns how many. A batch's
 // place in the journal is the number of writes before it, so every try at that
 // place goes on with the same entries.
-func (u unitWriter) writeBatch(ctx context.Context, writes []sized, counts *Counts) (int, error) {
+func (u unitWriter) writeBatch(ctx context.Context, writes []sizedWrite, counts *Counts) (int, error) {
 	batch := journal.Batch{Unit: u.number, N: counts.Items()}
 	batchSize := u.writer.BatchSize(len(writes), u.reads(), func(i int) writer.Edit { return writer.Edit{After: writes[i].Item} })
 	entries, err := u.resolve(ctx, writes[:batchSize])
@@ -231,7 +231,7 @@ func (r *run) report() journal.Batches {
 }
 
 // resolve turns writes into journal entries. It may stop early, but does at least one.
-func (u unitWriter) resolve(ctx context.Context, writes []sized) ([]journal.Entry, error) {
+func (u unitWriter) resolve(ctx context.Context, writes []sizedWrite) ([]journal.Entry, error) {
 	entries, keys := make([]journal.Entry, 0, len(writes)), make([]item.Item, len(writes))
 	if !u.reads() {
 		for _, w := range writes {

@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -95,13 +96,7 @@ func (r *run) snapshotUnits(through time.Time) (units []checkUnit) {
 func (r *run) logUnits(w archive.Window) (units []checkUnit) {
 	for _, group := range archive.GroupExtents(w.Select(r.Kept.Log)) {
 		units = append(units, func(ctx context.Context) iter.Seq2[datafile.File, error] {
-			return func(yield func(datafile.File, error) bool) {
-				for e, err := range r.archive.Files(ctx, group, w) {
-					if !yield(e.File, err) {
-						return
-					}
-				}
-			}
+			return seq.Map(r.archive.Files(ctx, group, w), func(e archive.Extent) (datafile.File, error) { return e.File, nil })
 		})
 	}
 	return units

@@ -33,7 +33,7 @@ func (r *repair) newestCopy(ctx context.Context) (*archive.Head, error) {
 //
 // Later changes need nothing here. The next audit reads on from the copy's
 // positions, and records a gap if the stream no longer reaches back to them.
-func (r *repair) catchUp(ctx context.Context, manifests []found) error {
+func (r *repair) catchUp(ctx context.Context, manifests []storedSnapshot) error {
 	h := r.Head
 	var newest archive.Snapshot
 	if n := len(h.Snapshots); n > 0 {

@@ -27,7 +27,7 @@ import (
 //
 // So a snapshot that began within 23 hours becomes restorable again. Older ones
 // can be read as they are.
-func (r *repair) assemble(ctx context.Context, label archive.Label, manifests []found) (end int64, err error) {
+func (r *repair) assemble(ctx context.Context, label archive.Label, manifests []storedSnapshot) (end int64, err error) {
 	if n := len(manifests); n > 0 { // a manifest checks itself, and a label does not
 		label = archive.Label{Format: archive.Format, Table: manifests[n-1].table.Identity, Key: manifests[n-1].table.Key}
 	}
@@ -55,12 +55,10 @@ func (r *repair) assemble(ctx context.Context, label archive.Label, manifests []
 
 // indexedFiles returns the stored files that any index lists.
 func (r *repair) indexedFiles(ctx context.Context) (files []archive.Extent, err error) {
-	s, stored := r.archive.Store, map[string]bool{}
-	for o, err := range s.List(ctx, archive.ProvenPrefix) {
-		if err != nil {
-			return nil, err
-		}
-		stored[o.Key] = true
+	s := r.archive.Store
+	stored, err := store.KeySet(ctx, s, archive.ProvenPrefix)
+	if err != nil {
+		return nil, err
 	}
 	for o, err := range s.List(ctx, archive.IndexPrefix) {
 		var parts []archive.Extent

@@ -21,14 +21,10 @@ func (r Result) Err() error {
 // findMissing counts what the rebuilt head names and the archive lacks. Whatever
 // took the head may have taken more. It reads no data file.
 func (r *repair) findMissing(ctx context.Context) error {
-	a, stored := r.archive, map[string]bool{}
-	for _, prefix := range []string{archive.KindSnapshot.Prefix(), archive.ProvenPrefix} {
-		for o, err := range a.Store.List(ctx, prefix) {
-			if err != nil {
-				return err
-			}
-			stored[o.Key] = true
-		}
+	a := r.archive
+	stored, err := store.KeySet(ctx, a.Store, archive.KindSnapshot.Prefix(), archive.ProvenPrefix)
+	if err != nil {
+		return err
 	}
 	require := func(key string) bool {
 		if !stored[key] {

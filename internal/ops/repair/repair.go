@@ -146,7 +146,8 @@ func (r *repair) rebuildHead(ctx context.Context, label archive.Label) (err erro
 	if err != nil || r.dryRun {
 		return err
 	}
-	if givenOut.To += r.Captured; givenOut.To > givenOut.From {
+	givenOut.To += r.Captured
+	if givenOut.To > givenOut.From {
 		if err := r.archive.WriteRewind(ctx, givenOut); err != nil {
 			return err
 		}

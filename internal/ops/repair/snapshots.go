@@ -9,15 +9,15 @@ import (
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 )
 
-// A found is a snapshot whose manifest is stored.
-type found struct {
+// A storedSnapshot is a snapshot whose manifest is stored.
+type storedSnapshot struct {
 	archive.Snapshot
 	table     table.Definition
 	compacted bool
 }
 
 // manifests returns the finished snapshots, by the time they ended.
-func (r *repair) manifests(ctx context.Context) (all []found, err error) {
+func (r *repair) manifests(ctx context.Context) (all []storedSnapshot, err error) {
 	s := r.archive.Store
 	for o, err := range s.List(ctx, archive.SnapshotManifests.Prefix) {
 		if err != nil {
@@ -30,22 +30,22 @@ func (r *repair) manifests(ctx context.Context) (all []found, err error) {
 		entry, m, err := r.archive.FindCopy(ctx, archive.KindSnapshot, id)
 		// A folder that someone has copied under another name is not a snapshot.
 		if err == nil && m.ID == id {
-			all = append(all, found{entry, m.Table, m.InKeyOrder()})
+			all = append(all, storedSnapshot{entry, m.Table, m.InKeyOrder()})
 		}
 		if err := r.passOver(err); err != nil {
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(all, func(x, y found) int { return x.Ended.Compare(y.Ended) })
+	slices.SortStableFunc(all, func(x, y storedSnapshot) int { return x.Ended.Compare(y.Ended) })
 	// A compaction that a scan overtook was never kept, and would hide that scan.
-	return slices.DeleteFunc(slices.Clone(all), func(s found) bool {
-		return s.compacted && slices.ContainsFunc(all, func(other found) bool { return other.Overtakes(s.Snapshot) })
+	return slices.DeleteFunc(slices.Clone(all), func(s storedSnapshot) bool {
+		return s.compacted && slices.ContainsFunc(all, func(other storedSnapshot) bool { return other.Overtakes(s.Snapshot) })
 	}), nil
 }
 
 // addSnapshot enters a snapshot of the archive's table in the head. Its replay
 // starts no later than at the given offset. Starting early is harmless.
-func (r *repair) addSnapshot(s found, latestOffset int64) {
+func (r *repair) addSnapshot(s storedSnapshot, latestOffset int64) {
 	h := r.Head
 	if s.table.Identity != h.Label.Table || h.IsRetired(s.ID) {
 		return

@@ -166,7 +166,7 @@ func (s Source) Refresh(ctx context.Context, env job.Env, options Options) (*arc
 		}
 	}
 	if opened != nil && (known > 0 || options.FromLatest) {
-		opened.Since = clock.Latest(env.Clock) // changes before it are missing, so the later time claims less
+		opened.Since = clock.Latest(env.Clock) // earlier changes are missing, so the later of the two clocks is the safe one
 	}
 
 	return s.Archive.Update(ctx, func(h *archive.Head) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
+	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
 	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
@@ -50,7 +51,7 @@ func (j *snapshot) Finish(ctx context.Context, phase job.Phase) (job.Next, error
 	if err != nil {
 		return job.Next{}, err
 	}
-	next, err := j.commit(ctx, a, m, j.checked(ctx, p))
+	next, err := j.commit(ctx, a, m, j.checkedFiles(ctx, p))
 	if err != nil {
 		return next, err
 	}
@@ -76,8 +77,8 @@ func (j *snapshot) manifest(ctx context.Context, a *archive.Archive, p *plan) (a
 		return m, err
 	}
 	m.Ended = clock.Latest(j.Clock).UTC()
-	if doubt := m.Ended.Sub(j.Clock.Now()); doubt > archive.ClockError {
-		j.Log.WarnContext(ctx, "this machine's clock and the Date of DynamoDB's answers disagree; the snapshot's end follows the later", "by", doubt.Round(time.Second))
+	if difference := m.Ended.Sub(j.Clock.Now()); difference > archive.ClockError {
+		j.Log.WarnContext(ctx, "this machine's clock and the Date of DynamoDB's answers disagree; the snapshot's end follows the later", "by", difference.Round(time.Second))
 	}
 	if m.Ended.Before(m.Started) {
 		m.Ended = m.Started
@@ -116,21 +117,11 @@ func (j *snapshot) addSegments(ctx context.Context, p *plan, m *archive.Manifest
 	return nil
 }
 
-// checked yields the files of all the segments, as they are found in data/.
-func (j *snapshot) checked(ctx context.Context, p *plan) iter.Seq2[archive.DataFile, error] {
-	return archive.Present(ctx, store.Sub(j.Archive, p.Kind.Folder(p.ID)), func(yield func(archive.DataFile, error) bool) {
-		for s, err := range j.segments(ctx, p) {
-			if err != nil {
-				yield(archive.DataFile{}, err)
-				return
-			}
-			for _, f := range s.Files {
-				if !yield(archive.DataFile{File: f}, nil) {
-					return
-				}
-			}
-		}
-	})
+// checkedFiles yields the files of all the segments, as they are found in data/.
+func (j *snapshot) checkedFiles(ctx context.Context, p *plan) iter.Seq2[archive.DataFile, error] {
+	files := seq.FlatMap(j.segments(ctx, p), func(s progress) iter.Seq2[datafile.File, error] { return seq.Of(s.Files) })
+	entries := seq.Map(files, func(f datafile.File) (archive.DataFile, error) { return archive.DataFile{File: f}, nil })
+	return archive.CheckedFiles(ctx, store.Sub(j.Archive, p.Kind.Folder(p.ID)), entries)
 }
 
 func (j *snapshot) commit(ctx context.Context, a *archive.Archive, m archive.Manifest, files iter.Seq2[archive.DataFile, error]) (job.Next, error) {

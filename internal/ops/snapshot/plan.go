@@ -149,9 +149,9 @@ func (j *snapshot) begin(ctx context.Context, a *archive.Archive, p *plan) (_ *p
 // If that fails the snapshot is still worth taking, and the next listing records
 // whatever it then lacks as a gap.
 func (j *snapshot) refreshShards(ctx context.Context, a *archive.Archive, t table.Table) {
-	site := shards.Source{Archive: a}
-	site.Stream, _ = t.Stream() // without one, the end of the last stream is still to be noted
-	if _, err := site.Refresh(ctx, j.Env, shards.Options{}); err != nil && ctx.Err() == nil {
+	source := shards.Source{Archive: a}
+	source.Stream, _ = t.Stream() // without one, the end of the last stream is still to be noted
+	if _, err := source.Refresh(ctx, j.Env, shards.Options{}); err != nil && ctx.Err() == nil {
 		j.Log.WarnContext(ctx, "the stream's shards were not listed, so this snapshot may not start a history", "error", fault.Explain(err))
 	}
 }

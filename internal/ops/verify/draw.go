@@ -66,7 +66,7 @@ func takeSample(ctx context.Context, env job.Env, a *archive.Archive, n int, max
 	}
 	now := env.Clock.Now()
 	d := drawer{
-		sample: sample{Table: env.Table, Logged: logs(a, state.Plan, t), Began: now},
+		sample: sample{Table: env.Table, Logged: isLogged(a, state.Plan, t), Began: now},
 		env:    env, table: t, reads: budget.NewPacer(env.Clock, budgets.Read), drawn: map[string]bool{},
 		random: rand.New(rand.NewPCG(uint64(now.UnixNano()), 0)), //nolint:gosec // it need only differ from the last sample's
 	}

@@ -59,7 +59,7 @@ func (j sampler) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until ti
 		return job.Cursor{Done: err == nil}, err
 	}
 	var r Request
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	if err = errors.Join(err, json.Unmarshal(unit.Data, &r)); err != nil {
 		return job.Cursor{}, err
 	}

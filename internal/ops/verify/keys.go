@@ -16,7 +16,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/seq"
 )
 
-// keyCheck holds the key index against the log. A run is sorted by key and the
+// keyCheck compares the key index with the log. A run is sorted by key and the
 // log by offset, so it compares sums: each change adds a hash of its tag and its
 // offset to its run's balance, and each entry takes one away.
 type keyCheck struct {
@@ -68,10 +68,6 @@ func (c *checker) logAndKeys(ctx context.Context) error {
 // keyRun checks the parts of one run and, if the whole log could be read, its balance.
 func (c *checker) keyRun(ctx context.Context, i int, wholeLog bool) error {
 	run, index := c.keys.runs[i], c.archive.KeyIndex()
-	parts := make([]int, run.Parts())
-	for n := range parts {
-		parts[n] = n
-	}
 	subtract := func(ctx context.Context, n int) (int, error) {
 		entries, err := index.Search(ctx, run, run.PartTags(n), c.keys.from)
 		for _, e := range entries {
@@ -82,7 +78,7 @@ func (c *checker) keyRun(ctx context.Context, i int, wholeLog bool) error {
 		return n, err
 	}
 	key := archive.KeysPrefix + run.PartName(0)
-	for n, err := range prefetch.Map(ctx, seq.Of(parts), workers, subtract) {
+	for n, err := range prefetch.Map(ctx, seq.Numbers(0, run.Parts()), workers, subtract) {
 		if errors.Is(err, fault.Damage) {
 			if now, failure := index.Catalog(ctx); failure != nil || !now.Has(run) {
 				return failure // it has been folded since

@@ -68,16 +68,11 @@ func (c *checker) changeFile(ctx context.Context, e archive.Extent) error {
 }
 
 func (c *checker) captured(ctx context.Context) error {
-	return c.all(ctx, func(yield func(object, error) bool) {
-		for _, prefix := range []string{archive.CapturedPrefix, archive.UnplacedPrefix} {
-			for batch, err := range c.archive.ListCaptured(ctx, prefix) {
-				check := func(ctx context.Context) error { return unlessPruned(c.batch(ctx, batch)) }
-				if !yield(object{batch.Key, check, capturedImpact(c.head, batch)}, err) {
-					return
-				}
-			}
-		}
-	})
+	batches := seq.Concat(c.archive.ListCaptured(ctx, archive.CapturedPrefix), c.archive.ListCaptured(ctx, archive.UnplacedPrefix))
+	return c.all(ctx, seq.Map(batches, func(batch archive.Captured) (object, error) {
+		check := func(ctx context.Context) error { return unlessPruned(c.batch(ctx, batch)) }
+		return object{batch.Key, check, capturedImpact(c.head, batch)}, nil
+	}))
 }
 
 func (c *checker) batch(ctx context.Context, batch archive.Captured) error {
@@ -94,36 +89,30 @@ func (c *checker) batch(ctx context.Context, batch archive.Captured) error {
 }
 
 func (c *checker) bookmarks(ctx context.Context) error {
-	return c.all(ctx, func(yield func(object, error) bool) {
-		for o, err := range c.archive.Store.List(ctx, archive.BookmarkPrefix) {
-			check := func(ctx context.Context) error {
-				_, err := store.Load[capture.Bookmark](ctx, c.archive.Store, o.Key)
-				return unlessPruned(err)
-			}
-			if !yield(object{o.Key, check, bookmarkImpact}, err) {
-				return
-			}
+	return c.all(ctx, seq.Map(c.archive.Store.List(ctx, archive.BookmarkPrefix), func(o store.Object) (object, error) {
+		check := func(ctx context.Context) error {
+			_, err := store.LoadOrZero[capture.Bookmark](ctx, c.archive.Store, o.Key) // a prune may have deleted it
+			return err
 		}
-	})
+		return object{o.Key, check, bookmarkImpact}, nil
+	}))
 }
 
 // headCopy checks the newest copy of the head, which is the one that a repair would use.
 func (c *checker) headCopy(ctx context.Context) error {
-	for newest, err := range archive.HeadCopies(ctx, c.archive.Store) {
-		if err != nil {
-			return err
-		}
-		copied, err := newest.Read(ctx, c.archive.Store)
-		if err != nil {
-			return c.note(newest.Key(), unlessPruned(err), headCopyImpact)
-		}
-		head, err := c.archive.Head(ctx) // again, since the copy may be newer than c.head
-		if err == nil && head.Next < copied.Next {
-			err = fault.Damagef("%s is older than its newest copy, and lacks %d changes", store.Locate(c.archive.Store, archive.HeadKey), copied.Next-head.Next)
-		}
-		return c.note(archive.HeadKey, err, olderHeadImpact)
+	newest, found, err := seq.First(archive.HeadCopies(ctx, c.archive.Store))
+	if !found {
+		return err
 	}
-	return nil
+	copied, err := newest.Read(ctx, c.archive.Store)
+	if err != nil {
+		return c.note(newest.Key(), unlessPruned(err), headCopyImpact)
+	}
+	head, err := c.archive.Head(ctx) // again, since the copy may be newer than c.head
+	if err == nil && head.Next < copied.Next {
+		err = fault.Damagef("%s is older than its newest copy, and lacks %d changes", store.Locate(c.archive.Store, archive.HeadKey), copied.Next-head.Next)
+	}
+	return c.note(archive.HeadKey, err, olderHeadImpact)
 }
 
 // unlessPruned ignores that an object is missing, since a prune may have deleted

@@ -46,7 +46,7 @@ func Sample(ctx context.Context, env job.Env, a *archive.Archive, n int, o Optio
 	return s.compare(ctx, env, a, o.MaxListed)
 }
 
-// compare holds the sample against the latest state. A key that has changed since
+// compare compares the sample with the latest state. A key that has changed since
 // the sample began is left out: its change replaces whatever the snapshot has. Until
 // the tidemark has passed the sample, any difference is therefore errLogBehind.
 func (s sample) compare(ctx context.Context, env job.Env, a *archive.Archive, maxListed int) (Comparison, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/archive"
@@ -12,6 +11,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/budget"
 	"github.com/tidemark-db/tidemark/internal/dynamo/selection"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
@@ -87,7 +87,7 @@ type Options struct {
 	At        time.Time
 	MaxRCU    budget.Limit
 	MaxListed int
-	Progress  func(items int64) // hears how much of the table has been read
+	Progress  func(items int64) // is told how much of the table has been read
 	// Sync brings the log up to now. It is called only if some items disagree.
 	Sync func(context.Context) error
 }
@@ -138,7 +138,7 @@ func (c *comparer) compare(ctx context.Context) error {
 	if err := c.findMismatches(); err != nil {
 		return err
 	}
-	c.Logged = c.options.At.IsZero() && logs(c.archive, c.plan, t)
+	c.Logged = c.options.At.IsZero() && isLogged(c.archive, c.plan, t)
 	if c.Logged && c.mismatches.Len() > 0 {
 		if err := c.readLaterChanges(ctx, scanned); err != nil {
 			return err
@@ -156,8 +156,8 @@ func describe(ctx context.Context, env job.Env, a *archive.Archive) (table.Table
 	return t, err
 }
 
-// logs reports whether the archive logs a table's changes since a plan's snapshot.
-func logs(a *archive.Archive, p archive.Plan, t table.Table) bool {
+// isLogged reports whether the archive logs a table's changes since a plan's snapshot.
+func isLogged(a *archive.Archive, p archive.Plan, t table.Table) bool {
 	_, noStream := t.Stream()
 	return a.Holds(t) == nil && noStream == nil && p.Snapshot.Replay != nil
 }
@@ -183,16 +183,10 @@ func (c *comparer) readArchive(ctx context.Context) (err error) {
 		return err
 	}
 	c.At, c.Snapshot = c.plan.At, c.plan.Snapshot.ID
-	for it, err := range replay.Items(ctx, c.archive, c.head, query, selection.Selection{}) {
-		if err == nil {
-			err = c.add(c.versions, archived, it, it)
-		}
-		if err != nil {
-			return err
-		}
+	return seq.Each(replay.Items(ctx, c.archive, c.head, query, selection.Selection{}), func(it item.Item) error {
 		c.ArchiveItems++
-	}
-	return nil
+		return c.add(c.versions, archived, it, it)
+	})
 }
 
 func (c *comparer) readTable(ctx context.Context, t table.Table) error {
@@ -241,18 +235,6 @@ func (c *comparer) readLaterChanges(ctx context.Context, scanned time.Time) erro
 	if !c.plan.At.IsZero() {
 		unreplayed.From = c.plan.At.Add(time.Second)
 	}
-	for _, changes := range []iter.Seq2[archive.Change, error]{
-		c.archive.Changes(ctx, c.head.Log, unreplayed),
-		c.archive.Changes(ctx, head.Log, archive.Window{Offset: c.head.Next}),
-	} {
-		for change, err := range changes {
-			if err == nil {
-				err = c.add(c.mismatches, logged, change.Key, change.After)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	later := seq.Concat(c.archive.Changes(ctx, c.head.Log, unreplayed), c.archive.Changes(ctx, head.Log, archive.Window{Offset: c.head.Next}))
+	return seq.Each(later, func(change archive.Change) error { return c.add(c.mismatches, logged, change.Key, change.After) })
 }

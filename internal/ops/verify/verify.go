@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/prefetch"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 )
 
@@ -38,7 +39,7 @@ type Report struct {
 type Problem struct {
 	Object string `json:"object"` // its key in the archive
 	Error  string `json:"error"`
-	// Spoils says what cannot be read because of it; From and To are the times
+	// Spoils says what cannot be read because of the problem; From and To are the times
 	// in that, if there are any.
 	Spoils string    `json:"spoils"`
 	From   time.Time `json:"from,omitzero"`
@@ -137,15 +138,7 @@ func (c *checker) all(ctx context.Context, objects iter.Seq2[object, error]) err
 		err error
 	}
 	run := func(ctx context.Context, o object) (outcome, error) { return outcome{o, o.check(ctx)}, ctx.Err() }
-	for v, err := range prefetch.Map(ctx, objects, workers, run) {
-		if err == nil {
-			err = c.note(v.key, v.err, v.impact)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return seq.Each(prefetch.Map(ctx, objects, workers, run), func(o outcome) error { return c.note(o.key, o.err, o.impact) })
 }
 
 func (c *checker) erasures(ctx context.Context) error {
@@ -253,7 +246,7 @@ func (c *checker) blockIndex(f archive.DataFile) object {
 		if errors.Is(err, fault.Damage) {
 			return nil // the file's own check reports that
 		}
-		if err == nil && !replay.Describes(stored, file, c.archive.Key) {
+		if err == nil && !replay.IndexMatches(stored, file, c.archive.Key) {
 			err = c.damaged(key, "it does not say where the items of %s lie", path.Base(f.Key))
 		}
 		return err
