@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/formats/decode"
+	"github.com/tidemark-db/tidemark/internal/ops/load"
 	"github.com/tidemark-db/tidemark/pkg/item"
 )
 
@@ -43,7 +44,7 @@ func (files tree) write(t *testing.T) (root string) {
 
 // readAll lists a source, passes the list through JSON as a job does, and reads it.
 func readAll(open store.Opener, location string, opts decode.Options) (records []string, err error) {
-	listed, err := decode.List(context.Background(), open, location, table.Identity{})
+	listed, err := load.ListFiles(context.Background(), open, location, table.Identity{})
 	if err != nil {
 		return nil, err
 	}

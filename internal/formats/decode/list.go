@@ -7,49 +7,52 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
+	"github.com/tidemark-db/tidemark/internal/base/datafile"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
-	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 )
+
+// OwnFormat tells List how to recognise the folders that Tidemark itself writes,
+// so that this package need not know the archive's format.
+type OwnFormat struct {
+	// LabelKey is the object at the top of every archive. If a folder has an
+	// object of that name, IsArchive is asked whether the folder really is one.
+	LabelKey  string
+	IsArchive func(context.Context, store.Store) bool
+
+	// ManifestName is the file that lists the data files of a snapshot, an
+	// extract or an export. ManifestFiles parses one that was read from location.
+	ManifestName  string
+	ManifestFiles func(location string, data []byte) ([]datafile.File, error)
+}
 
 // List returns the files of a source: a file, a folder, an S3 object or an S3
 // prefix. Where two files hold one key, the later file wins. A snapshot or an
 // export gives the files of its manifest, and any other folder all but its
-// hidden files, by name. into is the table that the files are for, if that is
-// still to be checked.
-func List(ctx context.Context, open store.Opener, location string, into table.Identity) ([]File, error) {
-	files, err := listFiles(ctx, open, location, into)
-	if err != nil {
-		return nil, err
-	}
-	return files, refuseErased(ctx, open, files)
-}
-
-func listFiles(ctx context.Context, open store.Opener, location string, into table.Identity) ([]File, error) {
+// hidden files, by name.
+func List(ctx context.Context, open store.Opener, own OwnFormat, location string) ([]File, error) {
 	file, isFile, err := statFile(ctx, open, location)
 	switch {
 	case err != nil:
 		return nil, err
-	case isFile && !slices.Contains([]string{archive.ManifestName, nativeSummaryName, nativeFilesName}, file.Key):
+	case isFile && !slices.Contains([]string{own.ManifestName, nativeSummaryName, nativeFilesName}, file.Key):
 		return []File{file}, nil
 	case isFile:
 		location = file.Folder
 	}
 
-	f, err := listFolder(ctx, open, location, "")
+	f, err := listFolder(ctx, open, own, location, "")
 	if err != nil {
 		return nil, err
 	}
 	if len(f.objects) == 0 && isS3(location) {
 		return nil, fault.Usagef("there is no object at or under %s", location)
 	}
-	if files, found, err := f.filesByManifest(ctx, open, into); found || err != nil {
+	if files, found, err := f.filesByManifest(ctx, open); found || err != nil {
 		return files, err
 	}
 	var files []File
@@ -57,46 +60,6 @@ func listFiles(ctx context.Context, open store.Opener, location string, into tab
 		files = append(files, fileOf(f.Store, o))
 	}
 	return files, nil
-}
-
-// inCopy matches a file of a snapshot or an extract. Its groups are the archive, the kind and the id.
-var inCopy = regexp.MustCompile(`^(.*/)(snapshot|extract)s/([^/]+)/`)
-
-// refuseErased refuses the files of an archive's snapshot or extract while they hold
-// erased items. It goes by where the files are, however their location was typed.
-func refuseErased(ctx context.Context, open store.Opener, files []File) error {
-	checked := map[string]bool{} // copies, and folders that hold no archive
-	for _, file := range files {
-		parts := inCopy.FindStringSubmatch(filepath.ToSlash(file.String()))
-		if parts == nil || checked[parts[0]] || checked[parts[1]] {
-			continue
-		}
-		checked[parts[0]] = true
-		a, err := openArchive(ctx, open, parts[1])
-		if fault.Transient(err) {
-			return err
-		}
-		if err != nil { // it is some other folder, or a copy of the snapshot alone
-			checked[parts[1]] = true
-			continue
-		}
-		holds, err := a.FilesHoldErased(ctx, archive.Kind(parts[2]), parts[3])
-		if err != nil {
-			return err
-		}
-		if holds {
-			return fault.Usagef("the files of %s %s may hold erased items until a prune has removed them; use 'tidemark restore' or 'tidemark export' with --snapshot", parts[2], parts[3])
-		}
-	}
-	return nil
-}
-
-func openArchive(ctx context.Context, open store.Opener, location string) (*archive.Archive, error) {
-	s, err := open(ctx, location)
-	if err != nil {
-		return nil, err
-	}
-	return archive.Open(ctx, s)
 }
 
 func isS3(location string) bool { return strings.Contains(location, "://") }
@@ -176,22 +139,21 @@ func fileOf(s store.Store, o store.Object) File {
 type folder struct {
 	store.Store
 	objects []store.Object
+	own     OwnFormat
 }
 
-func listFolder(ctx context.Context, open store.Opener, location, prefix string) (folder, error) {
+func listFolder(ctx context.Context, open store.Opener, own OwnFormat, location, prefix string) (folder, error) {
 	s, err := open(ctx, location)
 	if err != nil {
 		return folder{}, err
 	}
-	f := folder{Store: s}
+	f := folder{Store: s, own: own}
 	for o, err := range s.List(ctx, prefix) {
 		if err != nil {
 			return folder{}, err
 		}
-		if o.Key == archive.LabelKey {
-			if _, err := archive.Open(ctx, s); err == nil {
-				return folder{}, fault.Usagef("%s is a whole archive; use restore, or import one folder under its snapshots/", s)
-			}
+		if o.Key == own.LabelKey && own.IsArchive(ctx, s) {
+			return folder{}, fault.Usagef("%s is a whole archive; use restore, or import one folder under its snapshots/", s)
 		}
 		if isHidden(o.Key) {
 			continue

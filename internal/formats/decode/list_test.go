@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 	"github.com/tidemark-db/tidemark/internal/formats/decode"
+	"github.com/tidemark-db/tidemark/internal/ops/load"
 	"github.com/tidemark-db/tidemark/internal/testkit/sim"
 )
 
@@ -180,7 +181,7 @@ func TestLinksInAFolder(t *testing.T) {
 		if err := os.Symlink(filepath.Join(elsewhere, target), filepath.Join(root, "link")); err != nil {
 			t.Fatal(err)
 		}
-		return decode.List(t.Context(), store.NewOpener(nil), root, table.Identity{})
+		return load.ListFiles(t.Context(), store.NewOpener(nil), root, table.Identity{})
 	}
 	if files, err := listLinkTo("a.json"); err != nil || len(files) != 1 || files[0].Size != int64(len(content)) {
 		t.Errorf("got %+v, %v", files, err)

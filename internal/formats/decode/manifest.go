@@ -9,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
-	"github.com/tidemark-db/tidemark/internal/dynamo/table"
 )
 
 // maxManifest is room for hundreds of thousands of files.
@@ -23,12 +21,12 @@ var beforeManifest = regexp.MustCompile(`^((?:.*/)?)(?:data/\d+-\d+\.json\.gz|_s
 
 // filesByManifest returns the files of the snapshot or the exports in a folder, and
 // reports whether it holds any. Paths of folders are empty or end in a slash.
-func (f folder) filesByManifest(ctx context.Context, open store.Opener, into table.Identity) (files []File, found bool, err error) {
+func (f folder) filesByManifest(ctx context.Context, open store.Opener) (files []File, found bool, err error) {
 	var own, native, pipeline []string
 	var backup *pipelineManifest
 	for _, o := range f.objects {
 		switch dir, name := path.Split(o.Key); name {
-		case archive.ManifestName:
+		case f.own.ManifestName:
 			own = append(own, dir)
 		case nativeSummaryName:
 			native = append(native, dir)
@@ -49,7 +47,7 @@ func (f folder) filesByManifest(ctx context.Context, open store.Opener, into tab
 	case len(native) < len(finished) && len(finished) > 1:
 		return nil, false, f.errSeveral(finished[0], finished[1])
 	case len(own) > 0:
-		files, err = f.ownFiles(ctx, own[0], into)
+		files, err = f.ownFiles(ctx, own[0])
 	case len(pipeline) > 0:
 		files, err = f.pipelineFiles(pipeline[0], backup)
 	case len(native) > 0:
@@ -82,19 +80,16 @@ func (f folder) errSeveral(a, b string) error {
 }
 
 // ownFiles lists a snapshot, an extract or an export of Tidemark's.
-func (f folder) ownFiles(ctx context.Context, dir string, into table.Identity) ([]File, error) {
-	key := dir + archive.ManifestName
+func (f folder) ownFiles(ctx context.Context, dir string) ([]File, error) {
+	key := dir + f.own.ManifestName
 	data, err := f.readManifest(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	_, listed, err := archive.ParseManifest(store.Locate(f, key), data)
+	listed, err := f.own.ManifestFiles(store.Locate(f, key), data)
 	if fault.KindOf(err) == fault.Damage {
 		return nil, fmt.Errorf("%w; if it is not Tidemark's, give it another name", err)
 	} else if err != nil {
-		return nil, err
-	}
-	if err := refuseMasked(store.Locate(f, key), data, into); err != nil {
 		return nil, err
 	}
 	var export struct {
@@ -114,18 +109,6 @@ func (f folder) ownFiles(ctx context.Context, dir string, into table.Identity) (
 		files = append(files, file)
 	}
 	return files, nil
-}
-
-// refuseMasked keeps a masked export out of the table that it is of.
-func refuseMasked(location string, manifest []byte, into table.Identity) error {
-	var export struct {
-		Masked bool           `json:"masked"`
-		Source table.Identity `json:"source"`
-	}
-	if json.Unmarshal(manifest, &export) == nil && export.Masked && export.Source.HasARNOf(into) {
-		return fault.Usagef("%s is of a masked export of table %s, and would replace that table's items with masked ones", location, into.Name)
-	}
-	return nil
 }
 
 func (f folder) readManifest(ctx context.Context, key string) ([]byte, error) {

@@ -143,7 +143,7 @@ func (f folder) exportFiles(ctx context.Context, open store.Opener, e nativeExpo
 	shared, sharedDir := f, sharedData(e.dir)
 	if parent, _ := parentOf(f.String()); e.incremental() && e.dir == "" && parent != "" {
 		sharedDir = "data/"
-		if shared, err = listFolder(ctx, open, parent, sharedDir); err != nil {
+		if shared, err = listFolder(ctx, open, f.own, parent, sharedDir); err != nil {
 			return nil, err
 		}
 	}

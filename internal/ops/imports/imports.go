@@ -73,7 +73,7 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	if err := f.Options.Check(); err != nil {
 		return setup, err
 	}
-	if f.Files, err = decode.List(ctx, env.OpenStore, r.Source, setup.Table.Identity); err != nil {
+	if f.Files, err = load.ListFiles(ctx, env.OpenStore, r.Source, setup.Table.Identity); err != nil {
 		return setup, err
 	}
 	setup.Parts = len(f.Files)

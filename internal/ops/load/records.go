@@ -111,7 +111,7 @@ func (k Keys) Admit(w Write) error {
 
 // CheckFiles is Input.Check for a source that had the given files.
 func CheckFiles(ctx context.Context, env job.Env, location string, files []decode.File) error {
-	now, err := decode.List(ctx, env.OpenStore, location, table.Identity{})
+	now, err := ListFiles(ctx, env.OpenStore, location, table.Identity{})
 	if err == nil && !decode.Same(now, files) {
 		return fault.Usagef("%s %w", location, job.ErrReplaced)
 	}

@@ -106,7 +106,7 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	}
 	if r.Apply != "" {
 		f.Apply = r.Apply
-		f.Plan, err = decode.List(ctx, env.OpenStore, r.Apply, table.Identity{})
+		f.Plan, err = load.ListFiles(ctx, env.OpenStore, r.Apply, table.Identity{})
 		for _, file := range f.Plan {
 			setup.Parts, setup.Bytes = setup.Parts+1, setup.Bytes+file.Size
 		}
