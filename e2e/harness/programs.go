@@ -57,12 +57,19 @@ func (w *World) Tidemark(t testing.TB, args ...string) string {
 	return Output(t, w.Command(t, args...))
 }
 
+// DuckDBCommand returns DuckDB's own command line, set up to download nothing.
+func (w *World) DuckDBCommand(t testing.TB, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(t.Context(), Tool("duckdb"), append([]string{"-bail", "-cmd", "SET autoinstall_known_extensions = false"}, args...)...)
+	cmd.Env = w.Environ()
+	return cmd
+}
+
 // DuckDB runs SQL and decodes its last statement's rows into a pointer to a slice.
 // It reads local files only; see Download.
 func (w *World) DuckDB(t testing.TB, sql string, rows any) {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), Tool("duckdb"), "-json", "-bail", "-cmd", "SET autoinstall_known_extensions = false")
-	cmd.Env, cmd.Stdin = w.Environ(), strings.NewReader(sql)
+	cmd := w.DuckDBCommand(t, "-json")
+	cmd.Stdin = strings.NewReader(sql)
 	var last json.RawMessage
 	for results := json.NewDecoder(strings.NewReader(Output(t, cmd))); results.More(); {
 		Must(t, results.Decode(&last))

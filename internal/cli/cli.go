@@ -40,25 +40,21 @@ type command struct {
 	times []*timeFlag // of every verb
 }
 
-func (c *command) verbs() []*cobra.Command {
-	return []*cobra.Command{
-		c.snapshotVerb(),
-		c.syncVerb(),
-		c.statusVerb(),
-		c.changesVerb(),
-		c.exportVerb(),
-		c.verifyVerb(),
-		c.restoreVerb(),
-		c.undoVerb(),
-		c.importVerb(),
-		c.rollbackVerb(),
-		c.sweepVerb(),
-		c.compactVerb(),
-		c.forgetVerb(),
-		c.pruneVerb(),
-		c.repairVerb(),
-		c.doctorVerb(),
+// addVerbs groups the verbs by what people come to do.
+func (c *command) addVerbs(root *cobra.Command) {
+	group := func(title string, verbs ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, verb := range verbs {
+			verb.GroupID = title
+			root.AddCommand(verb)
+		}
 	}
+	group("Keep a table's history", c.doctorVerb(), c.snapshotVerb(), c.syncVerb(), c.compactVerb())
+	group("Check the history", c.statusVerb(), c.verifyVerb(), c.repairVerb())
+	group("Read the past", c.changesVerb(), c.exportVerb())
+	group("Put data back", c.undoVerb(), c.restoreVerb(), c.rollbackVerb())
+	group("Load or expire items", c.importVerb(), c.sweepVerb())
+	group("Delete history", c.pruneVerb(), c.forgetVerb())
 }
 
 // Run carries out a command line and returns its exit code.
@@ -113,7 +109,7 @@ difference was found; 4 not yet, so worth trying again.`,
 	flags.StringVar(&c.archiveProfile, "archive-profile", "", "AWS profile for the archive, if it is in another account")
 	flags.StringVar(&c.archiveRegion, "archive-region", "", "AWS region of the archive, if it is not the table's")
 	flags.StringVar(&c.stack, "stack", "", "use this deployed stack's table and archive, and run jobs on its state machine")
-	root.AddCommand(c.verbs()...)
+	c.addVerbs(root)
 
 	// Left alone, cobra answers an unknown shell or topic with its help and exit code 0.
 	root.InitDefaultHelpCmd()

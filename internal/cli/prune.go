@@ -91,7 +91,11 @@ func (p *pruner) run(ctx context.Context, location string) error {
 
 func (p *pruner) describe(r prune.Result, tense string) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Keeping every restorable second from %s.\n", timefmt.Stamp(r.KeepFrom))
+	if strings.EqualFold(p.Keep, prune.Forever) {
+		b.WriteString("Keeping every restorable second.\n")
+	} else {
+		fmt.Fprintf(&b, "Keeping every restorable second from %s.\n", timefmt.Stamp(r.KeepFrom))
+	}
 	fmt.Fprintf(&b, "  snapshots %sretired: %s\n", tense, cmp.Or(strings.Join(r.Snapshots, ", "), "none"))
 	fmt.Fprintf(&b, "  changes %sretired: %s\n", tense, humanize.Comma(r.Changes))
 	fmt.Fprintf(&b, "  small files %smerged: %s into %s\n", tense, humanize.Comma(r.FilesMerged), humanize.Comma(r.MergedInto))
