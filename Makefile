@@ -1,4 +1,4 @@
-# test, demo, bench, month, weeks, build and dist-cli need only Go. lint, e2e and dist install
+# test, demo, bench, month, weeks, build and dist-cli need only Go. lint, e2e, docs and dist install
 # what else they need with scripts/tools.sh.
 
 # Everything is built the way it ships, so all targets share one build cache.
@@ -24,7 +24,7 @@ endif
 VERSION ?= $(or $(TAG),$(RELEASE)$(COMMIT))
 SHIPPED  = -buildvcs=false -ldflags '-s -w -X github.com/tidemark-db/tidemark/internal/base/version.stamp=$(VERSION)'
 
-.PHONY: build demo test lint e2e bench month weeks dist dist-cli release-name clean
+.PHONY: build demo test lint e2e docs bench month weeks dist dist-cli release-name clean
 
 build:
 	go build -o bin/ ./cmd/tidemark
@@ -45,6 +45,12 @@ lint:
 e2e:
 	scripts/tools.sh python duckdb dynamodb-local
 	go test -tags e2e -count 1 -parallel 4 -timeout 20m -run '$(RUN)' ./e2e/...
+
+# Rewrites the output that the manual shows, and its reference of commands.
+docs:
+	go test ./internal/testkit/manual -update
+	scripts/tools.sh python duckdb dynamodb-local
+	go test -tags e2e -count 1 ./e2e -run AboutSQL -update
 
 bench:
 	go test -tags bench -run '^$$' -bench '$(RUN)' -benchtime 1x -timeout 60m ./internal/testkit/bench

@@ -62,6 +62,11 @@ Parameters:
     Description: How much history the daily prune keeps, such as 35d. If empty, the stack may delete none.
     Default: ""
     AllowedPattern: "|[1-9][0-9]*[hd]"
+  PruneSchedule:
+    Type: String
+    Description: An EventBridge schedule for the prune, in UTC.
+    Default: cron(0 1 * * ? *)
+    AllowedPattern: '(cron|rate)\(.+\)'
   MinKeep:
     Type: String
     Description: The shortest retention that any prune on the stack may ask for, and no longer than Keep. If empty, any.
@@ -448,7 +453,7 @@ Resources:
     Condition: Prunes
     DependsOn: MapPolicy
     Properties:
-      ScheduleExpression: cron(0 1 * * ? *)
+      ScheduleExpression: !Ref PruneSchedule
       Targets:
         - {Id: prune, Arn: !Ref StateMachine, RoleArn: !GetAtt ScheduleRole.Arn, Input: !Sub '{"job":"prune","keep":"${Keep}","scheduled":true}'}
 
@@ -859,7 +864,7 @@ Resources:
 
   # ---------------------------------------------------------------- Alarms
   #
-  # docs/runbook.md has an entry for each.
+  # docs/reference/alarms.md has an entry for each.
 
   Topic:
     Type: AWS::SNS::Topic

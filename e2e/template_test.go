@@ -340,7 +340,7 @@ func TestNoAlarmSoundsBeforeTheFirstCheck(t *testing.T) {
 
 func TestDocsCoverEveryAlarmAndParameter(t *testing.T) {
 	runbook, err1 := os.ReadFile(filepath.Join(world.Root, "docs", "reference", "alarms.md"))
-	deploying, err2 := os.ReadFile(filepath.Join(world.Root, "docs", "deploying.md"))
+	deploying, err2 := os.ReadFile(filepath.Join(world.Root, "docs", "reference", "deploying.md"))
 	harness.Must(t, err1, err2)
 	for id, resource := range world.Template(t).Resources {
 		if resource.Type == "AWS::CloudWatch::Alarm" && !strings.Contains(string(runbook), "## "+id+"\n") {

@@ -191,7 +191,7 @@ func (u upgrade) tellsItsVersion(t *testing.T) {
 	}
 }
 
-// staysReadableUntilAnErasure holds docs/upgrading.md to the released command line.
+// staysReadableUntilAnErasure holds docs/how-to/upgrade.md to the released command line.
 func (u upgrade) staysReadableUntilAnErasure(t *testing.T, table *harness.Table) {
 	table.Delete(t, item.Item(`{"id":{"S":"order-00001"}}`))
 	harness.Eventually(t, "the deletion to be proven", func() bool {

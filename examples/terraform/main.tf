@@ -1,5 +1,5 @@
 # A Tidemark stack for each of a list of tables, with all archives in one new bucket.
-# See "Terraform" in docs/deploying.md.
+# See "Terraform" in docs/reference/deploying.md.
 
 terraform {
   required_providers {

@@ -27,7 +27,7 @@ type deployment struct {
 	trigger     bool
 	batchEvery  time.Duration // if it has a trigger
 	concurrency int
-	schedule    string        // of its scans; empty for the template's default
+	schedules   schedules
 	keep        time.Duration // in whole hours; zero if it never prunes
 }
 
@@ -76,8 +76,12 @@ func (e *checker) deployLine() string {
 	if d.concurrency != maxConcurrency {
 		set("MaxConcurrency", strconv.Itoa(d.concurrency))
 	}
-	if d.schedule != "" {
-		set("SnapshotSchedule", `"`+d.schedule+`"`) // SAM cuts a value at a space unless it has quotes of its own
+	// SAM cuts a value at a space unless it has quotes of its own.
+	if d.schedules.scan != "" {
+		set("SnapshotSchedule", `"`+d.schedules.scan+`"`)
+	}
+	if d.schedules.prune != "" && d.keep > 0 {
+		set("PruneSchedule", `"`+d.schedules.prune+`"`)
 	}
 	set("ArchiveBucket", d.bucket)
 	set("ArchivePrefix", d.prefix)

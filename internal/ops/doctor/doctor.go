@@ -92,16 +92,19 @@ func Examine(ctx context.Context, env job.Env, options Options) (Report, error) 
 
 // An allotment is a stack's part of the quota and of the week, when it is one of several.
 type allotment struct {
-	concurrency int    // zero for a stack on its own
-	schedule    string // of its scans; empty for the template's default
+	concurrency int // zero for a stack on its own
+	schedules
 }
+
+// schedules are when a stack scans and prunes. An empty one stands for the template's default.
+type schedules struct{ scan, prune string }
 
 func examine(ctx context.Context, env job.Env, options Options, t table.Table, allotted allotment) (Report, error) {
 	e := &checker{Report: Report{Table: t.Identity}, env: env, options: options, table: t}
 	e.stack = deployment{
 		name:        cmp.Or(options.Stack, stackName(t.Identity.Name)),
 		concurrency: cmp.Or(allotted.concurrency, env.Caps.Concurrency, maxConcurrency),
-		schedule:    allotted.schedule,
+		schedules:   allotted.schedules,
 		keep:        time.Duration(math.Ceil(options.Keep.Hours())) * time.Hour,
 	}
 	e.checkTable()
@@ -223,7 +226,7 @@ func (e *checker) checkArchive(ctx context.Context) (place, bool) {
 	}
 	p.region = e.options.ArchiveRegion
 	if e.options.OtherAccount {
-		e.addCheck("archive", Warn, "a bucket in another account needs a policy that admits the stack's roles; docs/deploying.md has it")
+		e.addCheck("archive", Warn, "a bucket in another account needs a policy that admits the stack's roles; docs/reference/deploying.md has it")
 	}
 	return p, true
 }

@@ -201,7 +201,7 @@ func (o *Overview) findArchives(ctx context.Context, env job.Env, rows []Row) er
 // examineAll returns the rows with their reports, and how many functions their triggers run at once.
 func (o *Overview) examineAll(ctx context.Context, env job.Env, options Options, described []Row, concurrency int) (rows []Row, triggers int) {
 	rows = slices.Clone(described)
-	schedules := spreadScans(rows)
+	times := spreadSchedules(rows)
 	eachRow(rows, func(r *Row) (err error) {
 		env := env
 		env.Table = r.Name
@@ -210,7 +210,7 @@ func (o *Overview) examineAll(ctx context.Context, env job.Env, options Options,
 				return err
 			}
 		}
-		report, err := examine(ctx, env, options, r.table, allotment{concurrency, schedules[r.Name]})
+		report, err := examine(ctx, env, options, r.table, allotment{concurrency, times[r.Name]})
 		if err != nil {
 			return err
 		}
@@ -229,20 +229,26 @@ func (o *Overview) examineAll(ctx context.Context, env job.Env, options Options,
 	return rows, triggers
 }
 
-// spreadScans spaces the weekly scans evenly over the week, from the template's
-// own time. A table with a stream needs no such scans, and gets no schedule.
-func spreadScans(rows []Row) map[string]string {
+// spreadSchedules spaces the prunes evenly over the day, and the weekly scans over the week,
+// from the template's own times. A table with a stream needs no such scans.
+func spreadSchedules(rows []Row) map[string]schedules {
 	scanned := slices.DeleteFunc(slices.Clone(rows), func(r Row) bool {
 		_, noStream := r.table.Stream()
 		return noStream == nil
 	})
-	sundayAtThree := time.Date(2023, time.January, 1, 3, 0, 0, 0, time.UTC)
-	schedules := map[string]string{}
-	for i, r := range scanned {
-		at := sundayAtThree.Add(scanEvery / time.Duration(len(scanned)) * time.Duration(i)).Round(time.Minute)
-		schedules[r.Name] = fmt.Sprintf("cron(%d %d ? * %s *)", at.Minute(), at.Hour(), strings.ToUpper(at.Format("Mon")))
+	sundayAt := func(hour int, period time.Duration, n, count int) time.Time {
+		return time.Date(2023, time.January, 1, hour, 0, 0, 0, time.UTC).Add(period / time.Duration(count) * time.Duration(n)).Round(time.Minute)
 	}
-	return schedules
+	times := map[string]schedules{}
+	for i, r := range rows {
+		at := sundayAt(1, day, i, len(rows))
+		times[r.Name] = schedules{prune: fmt.Sprintf("cron(%d %d * * ? *)", at.Minute(), at.Hour())}
+	}
+	for i, r := range scanned {
+		at := sundayAt(3, scanEvery, i, len(scanned))
+		times[r.Name] = schedules{fmt.Sprintf("cron(%d %d ? * %s *)", at.Minute(), at.Hour(), strings.ToUpper(at.Format("Mon"))), times[r.Name].prune}
+	}
+	return times
 }
 
 // checkQuota judges the most functions that all the stacks run at once, in jobs and in triggers.

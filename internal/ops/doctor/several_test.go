@@ -155,6 +155,18 @@ func TestPoliteTheDeployLinesSpreadTheScans(t *testing.T) {
 	}
 }
 
+func TestPoliteTheDeployLinesSpreadThePrunes(t *testing.T) {
+	a := newAccount(t, sim.BothImages, 1)
+	a.addNumbered(sim.BothImages, 4)
+	var times []string
+	for _, r := range a.overview("--all --keep 35d", 0).Tables {
+		times = append(times, regexp.MustCompile(`'PruneSchedule="cron\((\d+ \d+) \* \* \? \*\)"'`).FindStringSubmatch(r.Deploy)[1])
+	}
+	if want := []string{"0 1", "48 5", "36 10", "24 15", "12 20"}; !slices.Equal(times, want) {
+		t.Errorf("the prunes are at %q, want %q", times, want)
+	}
+}
+
 func TestPoliteTheDeployLinesFitTheLambdaQuotaTogether(t *testing.T) {
 	for _, c := range []struct {
 		quota                       sim.LambdaQuota
