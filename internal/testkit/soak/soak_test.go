@@ -23,7 +23,8 @@ func TestNoSilentGapAndInOrderOverSimulatedWeeks(t *testing.T) {
 			if anyFailed() {
 				t.Skip("another seed has failed")
 			}
-			week := &soak.Week{Seed: seed, Healthy: seed%3 == 0, Erasing: seed%4 == 1, AfterAudit: checkLatest}
+			erasing := seed%4 == 1 && (seed == 5 || !testing.Short()) // such a week takes twice as long
+			week := &soak.Week{Seed: seed, Healthy: seed%3 == 0, Erasing: erasing, AfterAudit: checkLatest}
 			if err := week.Run(t.Context()); err != nil {
 				t.Fatal(err)
 			}
