@@ -15,7 +15,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/clock"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/store"
@@ -101,10 +100,9 @@ func (e *exporter) run(ctx context.Context, location string) error {
 
 	e.echoTimes()
 	local := export.Local{Open: env.OpenStore}
-	if local.Archive, err = archive.Open(ctx, env.Archive); err != nil {
+	if local.Archive, err = env.OpenArchive(ctx); err != nil {
 		return err
 	}
-	local.Archive.Log = warningsTo(e.Stderr)
 	if local.Selection, err = export.Select(ctx, local.Archive, local.Open, e.Request, clock.Latest(e.Clock)); err != nil {
 		return err
 	}

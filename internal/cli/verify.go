@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/fault"
 	"github.com/tidemark-db/tidemark/internal/base/timefmt"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -117,7 +116,7 @@ func (v *verifier) compare(ctx context.Context, location string) (verify.Compari
 	if err != nil {
 		return verify.Comparison{}, err
 	}
-	a, err := archive.Open(ctx, env.Archive)
+	a, err := env.OpenArchive(ctx)
 	if err != nil {
 		return verify.Comparison{}, err
 	}

@@ -185,14 +185,12 @@ func (f folder) put(ctx context.Context, open *file, unit, number int) (datafile
 func (f folder) commit(ctx context.Context, s Selection, written iter.Seq2[writtenFile, error], layout *encode.Layout) (Result, error) {
 	var totals archive.Totals
 	tally := job.Tally{}
-	err := each(written, func(file writtenFile) error {
+	err := seq.Each(written, func(file writtenFile) error {
 		totals.Add(file.File)
 		tally.Add(file.Tally)
 		return nil
 	})
-	files := func(yield func(archive.DataFile, error) bool) {
-		written(func(file writtenFile, err error) bool { return yield(file.DataFile, err) })
-	}
+	files := seq.Map(written, func(file writtenFile) (archive.DataFile, error) { return file.DataFile, nil })
 	if err == nil && totals.Files == 0 { // readers of an empty table still want a file, and its columns
 		var empty archive.DataFile
 		empty.File, err = f.put(ctx, f.newFile(layout), 0, 0)
@@ -217,7 +215,7 @@ func (f folder) commit(ctx context.Context, s Selection, written iter.Seq2[writt
 
 // keepOnly deletes what an earlier attempt left if its clean-up was cut short.
 func (f folder) keepOnly(ctx context.Context, files iter.Seq2[archive.DataFile, error]) error {
-	return each(archive.MatchListing(files, f.List(ctx, DataFolder)), func(l archive.Listed) error {
+	return seq.Each(archive.MatchListing(files, f.List(ctx, DataFolder)), func(l archive.Listed) error {
 		switch {
 		case l.Named == nil:
 			return f.Delete(ctx, l.Stored.Key)

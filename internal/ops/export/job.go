@@ -37,7 +37,7 @@ func (j Job) Plan(ctx context.Context, id string, request json.RawMessage) (job.
 		return job.Next{}, fault.Usagef(`input field "out" is missing; it takes s3://bucket/prefix`)
 	}
 	r.Format = cmp.Or(r.Format, encode.DynamoDBJSON)
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	if err != nil {
 		return job.Next{}, err
 	}

@@ -57,7 +57,7 @@ func (l Local) readColumns(ctx context.Context, find bool, use func(items, *mask
 	var columns *encode.Columns
 	if find {
 		columns = encode.NewColumns(l.Archive.Key)
-		err = each(masked(masker, table.Items(ctx)), columns.Add)
+		err = seq.Each(seq.Map(table.Items(ctx), masker.Apply), columns.Add)
 	} else {
 		err = matchPaths(masker, table.Items(ctx))
 	}
@@ -73,18 +73,14 @@ func (l Local) readColumns(ctx context.Context, find bool, use func(items, *mask
 }
 
 func (l Local) counted(all items) items {
-	return func(yield func(item.Item, error) bool) {
-		var count int64
-		for it, err := range all {
-			count++
-			if count%4096 == 0 && l.OnProgress != nil {
-				l.OnProgress(count)
-			}
-			if !yield(it, err) {
-				return
-			}
+	var count int64
+	return seq.Map(all, func(it item.Item) (item.Item, error) {
+		count++
+		if count%4096 == 0 && l.OnProgress != nil {
+			l.OnProgress(count)
 		}
-	}
+		return it, nil
+	})
 }
 
 // InferSchema returns a schema that holds the items that the export would write.
@@ -94,19 +90,6 @@ func (l Local) InferSchema(ctx context.Context) (schema *encode.Schema, err erro
 		return nil
 	})
 	return schema, err
-}
-
-// each calls do with every value, and stops at the first error.
-func each[T any](values iter.Seq2[T, error], do func(T) error) error {
-	for v, err := range values {
-		if err == nil {
-			err = do(v)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // ToWriter writes the export as one stream. After an error, what was written

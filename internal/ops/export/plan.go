@@ -44,7 +44,7 @@ func (j Job) open(ctx context.Context, id string) (r *run, err error) {
 	if r.plan, err = job.LoadPlan[plan](ctx, r.state); err != nil {
 		return nil, err
 	}
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package export
 import (
 	"github.com/tidemark-db/tidemark/internal/archive"
 	"github.com/tidemark-db/tidemark/internal/base/extsort"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
 	"github.com/tidemark-db/tidemark/internal/job"
@@ -36,14 +37,14 @@ func (s Selection) newRewriter(key item.Schema, masker *mask.Masker, columns *en
 // Items with hashed keys are sorted by those keys first. They come in an order that follows from
 // their clear keys, so anybody with a list of the customers could otherwise tell which row is whose.
 func (r rewriter) each(all items, write func(item.Item) error) error {
-	all = masked(r.masker, all)
+	all = seq.Map(all, r.masker.Apply)
 	if r.hashedKey == nil {
-		return each(all, write)
+		return seq.Each(all, write)
 	}
 	sorted := extsort.New(extsort.DefaultMemory)
 	defer sorted.Close()
 	var position archive.Position
-	err := each(all, func(it item.Item) (err error) {
+	err := seq.Each(all, func(it item.Item) (err error) {
 		if position, err = archive.AppendPosition(position[:0], *r.hashedKey, it); err != nil {
 			return err
 		}
@@ -52,7 +53,7 @@ func (r rewriter) each(all items, write func(item.Item) error) error {
 	if err != nil {
 		return err
 	}
-	return each(sorted.All(), func(record extsort.Record) error { return write(record.Value) })
+	return seq.Each(sorted.All(), func(record extsort.Record) error { return write(record.Value) })
 }
 
 // takeTally returns the counts since the last call.
@@ -61,18 +62,4 @@ func (r rewriter) takeTally() job.Tally {
 	r.masker.MoveCountsTo(tally)
 	r.layout.MoveCountsTo(tally)
 	return tally
-}
-
-// masked yields some items with a mask applied.
-func masked(masker *mask.Masker, all items) items {
-	return func(yield func(item.Item, error) bool) {
-		for it, err := range all {
-			if err == nil {
-				it, err = masker.Apply(it)
-			}
-			if !yield(it, err) {
-				return
-			}
-		}
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark-db/tidemark/internal/archive/replay"
+	"github.com/tidemark-db/tidemark/internal/base/seq"
 	"github.com/tidemark-db/tidemark/internal/base/store"
 	"github.com/tidemark-db/tidemark/internal/dynamo/mask"
 	"github.com/tidemark-db/tidemark/internal/formats/encode"
@@ -99,7 +100,7 @@ func (r *run) columnsFound(ctx context.Context, units int) (bool, error) {
 		return false, err
 	}
 	whole := encode.NewColumns(r.table.Archive.Key)
-	err := each(found.All(ctx), whole.Merge)
+	err := seq.Each(found.All(ctx), whole.Merge)
 	if err == nil {
 		_, err = store.PutOrGet(ctx, r.table.Work, columnsKey, whole)
 	}
@@ -131,7 +132,7 @@ func (f *columnFinder) Add(batch replay.Batch) (full bool, err error) {
 		f.columns = encode.NewColumns(f.key)
 	}
 	f.bytes += len(batch.Lines)
-	return f.bytes >= fileSize, each(masked(f.masker, batch.Items()), f.columns.Add)
+	return f.bytes >= fileSize, seq.Each(seq.Map(batch.Items(), f.masker.Apply), f.columns.Add)
 }
 
 func (f *columnFinder) Flush(context.Context, int) (*encode.Columns, error) {

@@ -112,7 +112,7 @@ func (j native) open(ctx context.Context, phase job.Phase) (r *nativeRun, data n
 	if r.plan, err = job.LoadPlan[nativePlan](ctx, r.state); err != nil {
 		return nil, data, err
 	}
-	a, err := archive.Open(ctx, j.Archive)
+	a, err := j.OpenArchive(ctx)
 	r.source = shuffle.Table{Env: j.Env, Archive: a, State: r.plan.State, Work: store.Sub(r.state, "native"), AnyOrder: true}
 	return r, data, err
 }

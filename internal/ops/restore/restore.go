@@ -145,7 +145,7 @@ func find(ctx context.Context, env job.Env, r Request) (state replay.State, m ma
 	if r.Snapshot != "" && (!r.At.IsZero() || r.Unproven) {
 		return state, m, fault.Usagef("a snapshot as it is has no time; ask for one or the other")
 	}
-	a, err := archive.Open(ctx, env.Archive)
+	a, err := env.OpenArchive(ctx)
 	if err != nil {
 		return state, m, err
 	}

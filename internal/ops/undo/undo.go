@@ -86,7 +86,7 @@ func (f *input) Prepare(ctx context.Context, env job.Env, name string, request j
 	if err := job.Decode(request, &r); err != nil {
 		return setup, err
 	}
-	a, err := archive.Open(ctx, env.Archive)
+	a, err := env.OpenArchive(ctx)
 	if err != nil {
 		return setup, err
 	}
