@@ -1,5 +1,5 @@
 // A nested Tidemark stack for each table, with all archives in one existing bucket.
-// See "CDK" in docs/deploying.md.
+// See "CDK" in docs/reference/deploying.md.
 import { App, CfnOutput, CfnStack, Stack } from "aws-cdk-lib";
 import { Asset } from "aws-cdk-lib/aws-s3-assets";
 
