@@ -217,7 +217,7 @@ func (s *shop) bringBack() {
 
 	s.says(s.run(0, "restore", name, "--dry-run"), "still holds unread changes")
 	command := "tidemark restore " + s.where[0] + " " + name
-	s.says(s.run(3, "sync"), "was deleted. The archive has all its changes", command)
+	s.says(s.run(3, "sync"), "was deleted. The archive has every change", command)
 	s.says(s.run(3, "status"), "was deleted", command)
 	if !strings.Contains(s.run(0, "export"), `"LAST"`) {
 		s.Error("the latest state lacks the last write")

@@ -43,8 +43,8 @@ func TestAnEmptyFlagDoesNotPassForAnAbsentOne(t *testing.T) {
 
 func TestEveryVerbHasExamples(t *testing.T) {
 	w := world.New(t, "", sim.Options{})
-	_, list, _ := strings.Cut(w.Run(0, "--help").Stdout, "Available Commands:")
-	verbs := regexp.MustCompile(`(?m)^  ([a-z]+) `).FindAllStringSubmatch(list, -1)
+	_, list, _ := strings.Cut(w.Run(0, "--help").Stdout, "Usage:")
+	verbs := regexp.MustCompile(`(?m)^  ([a-z]+)  +[A-Z]`).FindAllStringSubmatch(list, -1)
 	if len(verbs) == 0 {
 		t.Fatal("the help lists no verb")
 	}

@@ -95,7 +95,11 @@ func (f *forgetter) run(ctx context.Context, env job.Env) (err error) {
 	}
 	return f.show(result, func(w io.Writer) {
 		fmt.Fprint(w, f.describe(result))
-		if !f.dryRun {
+		switch {
+		case f.dryRun:
+		case result.Versions() == 0:
+			fmt.Fprintf(w, "Request %d is recorded all the same, and hides any earlier version that arrives late. The next prune closes it.\n", result.Number)
+		default:
 			fmt.Fprintf(w, "They are hidden now, as request %d. 'tidemark prune' removes their bytes, and 'tidemark forget --list' shows when it has.\n", result.Number)
 		}
 	})

@@ -148,7 +148,7 @@ func (v verifyResult) print(w io.Writer) {
 		if g.Mended {
 			state = "a later snapshot has mended it"
 		} else if g.EndOfTable {
-			state = "the archive has all its changes"
+			state = "the archive has every change that its stream had"
 		}
 		fmt.Fprintf(w, "Gap from %s to %s: %s; %s.\n", timefmt.Stamp(g.From), until, g.Cause, state)
 	}

@@ -21,7 +21,7 @@ func DrawOverview(w io.Writer, o status.Overview) {
 		lag, since := "", stamp(row.RestorableSince)
 		if row.Report != nil && row.Lag != nil {
 			lag = timefmt.Span(row.LagDuration())
-			if row.Stream == "" {
+			if row.Stream == "" && !row.TableDeleted {
 				lag, since = lag+" (no stream)", cmp.Or(since, "snapshots only")
 			}
 			if len(joined(row.Restorable)) > 1 {

@@ -161,7 +161,7 @@ func (s *Columns) Layout(f Format) *Layout {
 func (s *Columns) Schema() *Schema {
 	var schema Schema
 	for _, c := range s.inOrder() {
-		schema.Columns = append(schema.Columns, Field{Name: c.name, Path: c.path.String(), Type: c.cellType.String()})
+		schema.Columns = append(schema.Columns, Field{Name: c.name, Path: c.path.String(), Type: c.String()})
 	}
 	return &schema
 }

@@ -93,7 +93,7 @@ func (l *Layout) cell(c *column, attribute ddbjson.Value, it item.Item) (none dd
 		subject = fmt.Sprintf("the item with key %s", key)
 	}
 	if v.Type == ddbjson.N && (c.kind == int64Cell || c.kind == decimalCell) {
-		found = "a number with too many digits"
+		found = "a number that is too large or has too many decimals"
 	}
 	return none, fault.Usagef(`%s has %s at %s, and column %q is %s; give the column another type, or "onMismatch":"null"`,
 		subject, found, c.path, c.name, c.cellType)

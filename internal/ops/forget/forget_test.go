@@ -311,6 +311,20 @@ func TestAnExtractWithoutKeysGoesWhole(t *testing.T) {
 	s.wantRemoved(ann)
 }
 
+func TestTheValuesOfAnExtractsFilterGoToo(t *testing.T) {
+	s := emptyShop(t)
+	s.write("Ann Quux", ann)
+	s.Base("--filter", "note = :name", "--values", `{":name":"Ann Quux"}`)
+	s.leave(ann)
+	s.prove()
+	s.forget(ann)
+	s.pruneNow()
+	s.wantRemoved(ann)
+	if keys := s.Bucket.Holding("Ann Quux"); keys != nil {
+		t.Errorf("%q still have her name", keys)
+	}
+}
+
 func TestAScansCursorsLoseTheKeyToo(t *testing.T) {
 	for _, user := range []string{ann, bob} {
 		s := emptyShop(t)

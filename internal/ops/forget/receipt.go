@@ -122,6 +122,6 @@ func entryOf(e archive.Erasure, leftovers []prune.Leftover, bucket store.Retenti
 	}
 	until("the table's stream", entry.Requested.Add(archive.TrimmedAfter))
 	until("a stack's failure bucket, if no audit has emptied it", entry.Requested.Add(archive.TrimmedAfter))
-	until("keys, and nothing else, in a stack's execution history", entry.Requested.Add(90*day))
+	until("a stack's execution history, which can hold keys and the values of conditions", entry.Requested.Add(90*day))
 	return entry
 }

@@ -85,14 +85,15 @@ func (s *deleter) eraseRecord(ctx context.Context, o store.Object) error {
 }
 
 // mentions reports whether JSON may name the partition of an erasure after some number. It goes
-// by every string and number. A condition's text cannot be searched, so any counts.
+// by every string and number. An expression may pick a person by any attribute, such as a name,
+// so any --where and any --values count.
 func (s *deleter) mentions(value []byte, known int) bool {
 	switch {
 	case len(value) == 0:
 		return false
 	case value[0] == '{':
 		for m, err := range ddbjson.Members(value) {
-			if err != nil || string(m.Name) == "where" || s.mentions(m.JSON, known) {
+			if err != nil || string(m.Name) == "where" || string(m.Name) == "values" && m.JSON[0] == '{' || s.mentions(m.JSON, known) {
 				return true
 			}
 		}

@@ -23,14 +23,15 @@ type newTable struct {
 	Archive string `json:"archive"` // a location that would suit its own history
 }
 
-// newTableOf names its archive after the one that it comes from, which refuses any
-// other table, even one of the same name.
+// newTableOf puts the table's archive beside the one that it comes from, which refuses any other
+// table, even one of the same name. The location ends in the table's name, as a stack's must:
+// s3://backups/orders leads to s3://backups/20260301-1430/orders.
 func newTableOf(env job.Env, name string) newTable {
-	location := strings.TrimRight(env.Archive.String(), `/\`)
-	if bucket, inS3 := strings.CutPrefix(location, "s3://"); inS3 && !strings.Contains(bucket, "/") {
-		location += "/" + name
+	parent := strings.TrimRight(env.Archive.String(), `/\`)
+	if last := strings.LastIndexAny(parent, `/\`); last >= 0 && !strings.HasSuffix(parent[:last], ":/") {
+		parent = parent[:last]
 	}
-	return newTable{name, env.DynamoDB.Options().Region, location + env.Clock.Now().UTC().Format("-20060102-1504")}
+	return newTable{name, env.DynamoDB.Options().Region, parent + env.Clock.Now().UTC().Format("/20060102-1504/") + name}
 }
 
 // nextSteps returns the commands that give a new table what the archived one had.

@@ -34,7 +34,7 @@ type Skipped struct {
 type Row struct {
 	Archive string         `json:"archive"`
 	Table   table.Identity `json:"table,omitzero"` // zero if nothing readable names it
-	// ExitCode and Error are those of status on this archive alone.
+	// ExitCode and Error are those of status on this archive alone, except as in markReplaced.
 	ExitCode fault.Kind `json:"exit_code"`
 	Error    string     `json:"error,omitempty"`
 	// Attention has a word or two for the error, and for what is amiss without being one.
@@ -98,6 +98,19 @@ func (row *Row) describe(r Report, maxLag time.Duration) {
 func (row *Row) fail(problem string, err error) {
 	row.err, row.ExitCode, row.Error = err, fault.KindOf(err), fault.Explain(err)
 	row.Attention = append(row.Attention, problem)
+}
+
+// markReplaced takes the error off the archive of a deleted table, once a later table of that name
+// has an archive too. The table has then been recovered, and nobody need be called about it again.
+func markReplaced(rows []Row) {
+	for i, old := range rows {
+		isSuccessor := func(other Row) bool {
+			return other.Table.HasARNOf(old.Table) && other.Table != old.Table && other.LastSnapshot.After(old.LastSnapshot)
+		}
+		if old.Report != nil && old.TableDeleted && slices.ContainsFunc(rows, isSuccessor) {
+			rows[i].err, rows[i].ExitCode, rows[i].Error, rows[i].Attention = nil, 0, "", []string{"table replaced"}
+		}
+	}
 }
 
 // WorstFirst orders exit codes. Known loss is the worst. Then comes an archive

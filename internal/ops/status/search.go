@@ -84,6 +84,7 @@ func Search(ctx context.Context, prefix store.Store, now clock.Clock, maxLag tim
 	for _, f := range queue {
 		skip(f.path, "the search ends after %d folders that are no archive", maxOthers)
 	}
+	markReplaced(o.Archives)
 	slices.SortFunc(o.Archives, compareRows)
 	return o, nil
 }

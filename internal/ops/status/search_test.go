@@ -169,6 +169,25 @@ func TestWhatIsAmissWithoutBeingAnErrorIsShown(t *testing.T) {
 	a.Run(3, "status", prefix).Says("table deleted", "tidemark restore "+prefix+"/dropped orders")
 }
 
+func TestADeletedTableStopsBeingAnErrorOnceItIsRecoveredAndArchived(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	a := newAccount(t)
+	a.Tick()
+	a.Table.Drop()
+	a.Sync(3)
+	a.copyTo("orders")
+	var restored struct {
+		NextSteps []string `json:"next_steps"`
+	}
+	a.JSON(0, &restored, "restore", prefix+"/orders", world.Table, "--yes")
+	a.Run(3, "status", prefix).Says("table deleted")
+
+	snapshot := strings.Fields(restored.NextSteps[len(restored.NextSteps)-1])
+	a.Run(0, snapshot[1:]...)
+	a.Run(0, "status", prefix).Says("table replaced")
+	a.Run(0, "doctor", world.Table, snapshot[3]).Says("sam deploy") // a stack can carry on with the new archive
+}
+
 func TestAFolderThatCannotBeListedGetsARow(t *testing.T) {
 	a := newAccount(t)
 	a.copyTo("readable", "team/orders")

@@ -183,5 +183,5 @@ func Deletion(location string, h *archive.Head) error {
 	if _, err := h.Plan(archive.Query{}); err != nil {
 		return fault.Damagef("table %s was deleted, and %w\nTo bring back such a state, add that flag to:\n  %s", name, err, restore)
 	}
-	return fault.Damagef("table %s was deleted. The archive has all its changes. To bring it back:\n  %s", name, restore)
+	return fault.Damagef("table %s was deleted. The archive has every change that its stream had. To bring it back:\n  %s", name, restore)
 }

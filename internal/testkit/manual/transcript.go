@@ -99,7 +99,7 @@ func (r *reader) follow(block string) (transcript string) {
 	return transcript
 }
 
-// run knows as much of a shell as the manual uses: quotes, "> file" and "| head -N".
+// run knows as much of a shell as the manual uses: quotes, "> file", "| head -N" and "| tail -N".
 func (r *reader) run(line, shown string) string {
 	words, err := shlex.Split(r.actual(strings.ReplaceAll(line, "\\\n", " ")))
 	r.Must(err)
@@ -139,10 +139,12 @@ func (r *reader) run(line, shown string) string {
 	case pipe[0] == ">":
 		r.Must(os.WriteFile(pipe[1], []byte(piped.String()), 0o600))
 	default:
-		count, err := strconv.Atoi(strings.TrimPrefix(strings.Join(pipe, " "), "| head -"))
+		count, err := strconv.Atoi(strings.TrimPrefix(pipe[2], "-"))
 		r.Must(err)
 		lines := slices.Collect(strings.Lines(piped.String()))
-		return screen.String() + strings.Join(lines[:min(count, len(lines))], "")
+		count = min(count, len(lines))
+		ends := map[string][]string{"head": lines[:count], "tail": lines[len(lines)-count:]}
+		return screen.String() + strings.Join(ends[pipe[1]], "")
 	}
 	return screen.String()
 }
