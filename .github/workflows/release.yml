@@ -1,4 +1,4 @@
-# Builds a release's files from its tag, and publishes them. See "Making a release" in docs/how-to/upgrade.md.
+# Builds a release's files from its tag, and publishes them. See "Making a release" in docs/testing.md.
 name: Release
 
 on:

@@ -49,9 +49,12 @@ func newMasker(rules []rule, m Mask, h *hasher) *Masker {
 	return masker
 }
 
+// Masks reports whether Apply changes items.
+func (m *Masker) Masks() bool { return m.rules != nil }
+
 // Apply returns the masked item, which is valid until the next call.
 func (m *Masker) Apply(it item.Item) (_ item.Item, err error) {
-	if m.rules == nil || len(it) == 0 {
+	if !m.Masks() || len(it) == 0 {
 		return it, nil
 	}
 	m.out = m.out[:0]

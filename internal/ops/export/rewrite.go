@@ -37,7 +37,9 @@ func (s Selection) newRewriter(key item.Schema, masker *mask.Masker, columns *en
 // Items with hashed keys are sorted by those keys first. They come in an order that follows from
 // their clear keys, so anybody with a list of the customers could otherwise tell which row is whose.
 func (r rewriter) each(all items, write func(item.Item) error) error {
-	all = seq.Map(all, r.masker.Apply)
+	if r.masker.Masks() {
+		all = seq.Map(all, r.masker.Apply)
+	}
 	if r.hashedKey == nil {
 		return seq.Each(all, write)
 	}

@@ -124,10 +124,8 @@ func (j native) Step(ctx context.Context, unit job.Unit, _ job.Cursor, until tim
 		return job.Cursor{}, err
 	case unit.Name == staging:
 		s := &stager{folder: r.source.Work, unit: unit.Number, key: r.source.Archive.Key, file: datafile.NewWriter()}
-		if r.plan.Mask.Request.Masks() {
-			if s.masker, err = r.plan.Mask.Open(ctx, j.OpenStore); err != nil {
-				return job.Cursor{}, err
-			}
+		if s.masker, err = r.plan.Mask.Open(ctx, j.OpenStore); err != nil {
+			return job.Cursor{}, err
 		}
 		return shuffle.Drain(ctx, r.source, unit, s, until)
 	case unit.Name == importing:
@@ -218,13 +216,13 @@ type stager struct {
 	folder store.Store
 	unit   int
 	key    item.Schema
-	masker *mask.Masker // nil to copy the lines as they are
+	masker *mask.Masker
 	file   *datafile.Writer
 	lines  []byte // reused
 }
 
 func (s *stager) Add(batch replay.Batch) (full bool, err error) {
-	if s.masker != nil {
+	if s.masker.Masks() {
 		if s.lines, err = batch.Rewrite(s.lines[:0], func(it item.Item) (item.Item, error) { return applyMask(s.masker, s.key, it) }); err != nil {
 			return false, err
 		}
@@ -236,9 +234,7 @@ func (s *stager) Add(batch replay.Batch) (full bool, err error) {
 
 func (s *stager) Flush(ctx context.Context, n int) (stagedFile, error) {
 	f := stagedFile{s.file.Lines(), s.file.LineBytes(), job.Tally{}}
-	if s.masker != nil {
-		s.masker.MoveCountsTo(f.Tally)
-	}
+	s.masker.MoveCountsTo(f.Tally)
 	data, err := s.file.Finish(nil)
 	if err != nil {
 		return f, err

@@ -65,23 +65,30 @@ func BenchmarkExport(b *testing.B) {
 	}
 }
 
-// BenchmarkMaskedExport hashes two values of each order and drops a third.
+// BenchmarkMaskedExport hashes two values of each order and drops a third. If one of the
+// two is the key, the export also has to sort the items again.
 func BenchmarkMaskedExport(b *testing.B) {
 	key := filepath.Join(b.TempDir(), "team.key")
-	if err := os.WriteFile(key, []byte("a key that is long enough"), 0o600); err != nil {
-		b.Fatal(err)
-	}
-	for _, compacted := range []bool{true, false} {
-		b.Run(fmt.Sprintf("compacted=%t", compacted), func(b *testing.B) {
-			h := changedHistory(b, orders{items: 150 << 20 / bench.OrderBytes, itemBytes: bench.OrderBytes}, compacted, 100)
+	must(b, os.WriteFile(key, []byte("a key that is long enough"), 0o600))
+	for _, c := range []struct {
+		hash      string
+		compacted bool
+		megabytes int
+	}{{"customer", true, 150}, {"customer", false, 150}, {"customer", true, 1500}, {"id", true, 150}, {"id", true, 1500}} {
+		b.Run(fmt.Sprintf("hash %s/compacted=%t/%d MB", c.hash, c.compacted, c.megabytes), func(b *testing.B) {
+			h := changedHistory(b, orders{items: c.megabytes << 20 / bench.OrderBytes, itemBytes: bench.OrderBytes}, c.compacted, 100)
 			var masked, plain bench.Usage
 			for range 3 * b.N {
-				masked = masked.Add(h.export("dynamodb-json", "--hash", "customer,address.street", "--hash-key", key, "--drop", "address.postcode"))
+				masked = masked.Add(h.export("dynamodb-json", "--hash", c.hash+",address.street", "--hash-key", key, "--drop", "address.postcode"))
 				plain = plain.Add(h.export("dynamodb-json"))
 			}
+			var sample export.Result
+			sampled := h.run(&sample, "export", "--sample", "5%", "--out", os.DevNull)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(100*plain.CPU.Seconds()/masked.CPU.Seconds(), "%-of-plain")
 			b.ReportMetric(masked.PeakMB(), "peak-MB")
+			b.ReportMetric(100*float64(sample.Items)/float64(h.items), "%-items-in-sample")
+			b.ReportMetric(100*sampled.CPU.Seconds()*float64(3*b.N)/plain.CPU.Seconds(), "%-cpu-of-sample")
 		})
 	}
 }
