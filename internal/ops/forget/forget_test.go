@@ -210,6 +210,24 @@ func TestALiveItemIsRefusedAndANewOneIsKept(t *testing.T) {
 	}
 }
 
+// The log ends with a put of Ann's items. Only the snapshot after the gap shows that they are gone.
+func TestAnItemWhoseDeleteWasLostInAGapCanBeForgotten(t *testing.T) {
+	s := emptyShop(t)
+	s.write("second", ann, bob)
+	s.Table.DisableStream()
+	s.leave(ann)
+	s.Table.EnableStream(sim.BothImages)
+	s.Snapshot()
+	s.Clock.Advance(time.Hour)
+	latest := s.Prove()
+
+	s.Run(2, "forget", location, "--partition", bob, "--yes").Says("still holds 3")
+	s.forget(ann)
+	s.pruneNow()
+	s.wantRemoved(ann)
+	s.wantHiddenAt(latest, ann)
+}
+
 func TestOneKeyLeavesTheRestOfItsPartition(t *testing.T) {
 	s := emptyShop(t)
 	s.Table.Delete(keyOf(ann, 1))

@@ -150,7 +150,12 @@ func (s *search) refuseUnproven(ctx context.Context) error {
 
 // includeLoggedChanges counts the items' changes and makes the erasure cover them. It returns
 // how many keys have a last change that is no delete. Such a change may be past the tidemark.
+// One that the snapshot supersedes does not count, since the delete after it may be lost in a gap.
 func (s *search) includeLoggedChanges(ctx context.Context) (alive int64, _ error) {
+	latest, err := s.head.Plan(archive.Query{})
+	if err != nil {
+		return 0, err
+	}
 	var newest archive.Window
 	if base := s.head.Snapshots[len(s.head.Snapshots)-1]; base.Replay != nil {
 		newest = archive.Window{Offset: base.Replay.Offset, From: base.Started.Add(-archive.RecordTimeError)}
@@ -169,7 +174,7 @@ func (s *search) includeLoggedChanges(ctx context.Context) (alive int64, _ error
 		s.Changes++
 		s.match(c.Key)
 		s.erasure.Include(c.Record)
-		if c.Op != change.Delete && newest.Holds(c) {
+		if c.Op != change.Delete && newest.Holds(c) && !latest.Superseded(c) {
 			keys[key] = true
 		} else {
 			delete(keys, key)
