@@ -228,6 +228,19 @@ func TestAnItemWhoseDeleteWasLostInAGapCanBeForgotten(t *testing.T) {
 	s.wantHiddenAt(latest, ann)
 }
 
+func TestAGapAfterTheNewestSnapshotIsRefusedUntilTheNextOne(t *testing.T) {
+	s := emptyShop(t)
+	s.leave(ann)
+	s.Table.DisableStream()
+	s.Table.EnableStream(sim.BothImages)
+	s.Clock.Advance(time.Hour)
+	s.Sync(3)
+	s.Run(3, "forget", location, "--partition", ann, "--yes").Says("the latest state is not known")
+	s.Base()
+	s.Prove()
+	s.forget(ann)
+}
+
 func TestOneKeyLeavesTheRestOfItsPartition(t *testing.T) {
 	s := emptyShop(t)
 	s.Table.Delete(keyOf(ann, 1))

@@ -150,17 +150,19 @@ func (s *search) refuseUnproven(ctx context.Context) error {
 
 // includeLoggedChanges counts the items' changes and makes the erasure cover them. It returns
 // how many keys have a last change that is no delete. Such a change may be past the tidemark.
-// One that the snapshot supersedes does not count, since the delete after it may be lost in a gap.
+//
+// A change from before a gap does not count. If a put is logged and the delete after it is lost,
+// only the snapshot taken after the gap knows that the item is gone; see [archive.Plan.Superseded].
 func (s *search) includeLoggedChanges(ctx context.Context) (alive int64, _ error) {
-	latest, err := s.head.Plan(archive.Query{})
+	plan, err := s.head.Plan(archive.Query{})
 	if err != nil {
 		return 0, err
 	}
-	var newest archive.Window
+	var sinceSnapshot archive.Window
 	if base := s.head.Snapshots[len(s.head.Snapshots)-1]; base.Replay != nil {
-		newest = archive.Window{Offset: base.Replay.Offset, From: base.Started.Add(-archive.RecordTimeError)}
+		sinceSnapshot = archive.Window{Offset: base.Replay.Offset, From: base.Started.Add(-archive.RecordTimeError)}
 	} else {
-		newest.Offset = s.head.Next
+		sinceSnapshot.Offset = s.head.Next
 	}
 	hasher, keys := replay.Hasher{Key: s.archive.Key}, map[replay.Digest]bool{}
 	for c, err := range s.archive.Lookup(ctx, s.head.Log, archive.Window{}, s.items) {
@@ -174,7 +176,7 @@ func (s *search) includeLoggedChanges(ctx context.Context) (alive int64, _ error
 		s.Changes++
 		s.match(c.Key)
 		s.erasure.Include(c.Record)
-		if c.Op != change.Delete && newest.Holds(c) && !latest.Superseded(c) {
+		if c.Op != change.Delete && sinceSnapshot.Holds(c) && !plan.Superseded(c) {
 			keys[key] = true
 		} else {
 			delete(keys, key)
